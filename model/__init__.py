@@ -1,0 +1,1 @@
+"""The models: what trains them and what runs them."""

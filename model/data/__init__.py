@@ -1,0 +1,1 @@
+"""Event logs and item files: reading them as shops keep them, and simulating them."""

@@ -1,0 +1,6 @@
+"""Turns histories into lists. Knows nothing of HTTP, Redis or torch."""
+
+import os
+
+# ONNX Runtime reads this once, when it is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

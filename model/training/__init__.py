@@ -1,0 +1,1 @@
+"""From an event log to trained networks and a report on them."""

@@ -1,0 +1,1 @@
+"""The HTTP service, its Redis store and the command line."""

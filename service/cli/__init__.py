@@ -1,0 +1,1 @@
+"""The commands. Only they chain training, export and serving."""
