@@ -1,0 +1,27 @@
+"""The `bitrec` command."""
+
+import sys
+
+import typer
+
+from bitrec.model.runtime.errors import UserError
+
+app = typer.Typer(
+    help="Real-time next-item recommendations from your own event log.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
