@@ -4,22 +4,23 @@ import { el, svg } from "./dom.js";
 import { short } from "./format.js";
 
 const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [600, 200, 40, 10, 176];
-export const WINDOW_SECONDS = 120;
+const MIN_SECONDS = 20;
 
 /** Draws `points`, oldest first. `lines` maps the field of each line to its colour's class. */
 export function chart(points, lines) {
   const values = points.flatMap((point) => Object.keys(lines).map((name) => point[name] || 0));
   const ceiling = roundUp(Math.max(1, ...values));
-  const x = (age) => WIDTH - (age / WINDOW_SECONDS) * (WIDTH - LEFT);
-  const y = (value) => BOTTOM - (value / ceiling) * (BOTTOM - TOP);
   const newest = points.at(-1);
+  const span = Math.max(MIN_SECONDS, newest ? newest.time - points[0].time : 0);
+  const x = (age) => WIDTH - (age / span) * (WIDTH - LEFT);
+  const y = (value) => BOTTOM - (value / ceiling) * (BOTTOM - TOP);
 
   const grid = [0, ceiling / 2, ceiling].flatMap((value) => [
     svg("line", { x1: LEFT, x2: WIDTH, y1: y(value), y2: y(value) }),
     svg("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, short(value)),
   ]);
   const axis = [
-    svg("text", { x: LEFT, y: HEIGHT - 4 }, `${WINDOW_SECONDS / 60} minutes ago`),
+    svg("text", { x: LEFT, y: HEIGHT - 4 }, `${Math.round(span)} s ago`),
     svg("text", { x: WIDTH, y: HEIGHT - 4, "text-anchor": "end" }, "now"),
   ];
   const paths = Object.entries(lines).map(([name, tone]) => {

@@ -11,6 +11,7 @@ const SHAPES = [
   "M-5 5A10 10 0 0 1 5-5A10 10 0 0 1-5 5",
 ];
 const [COLUMNS, ROWS] = [6, 2];
+const HUES = [0, 20, 40, 135, 155, 175, 200, 225, 250, 275, 300, 330]; // dark yellows look muddy
 
 export const nameOf = (entry) => entry.title || entry.item;
 
@@ -33,9 +34,9 @@ const isWeb = (address) => /^https?:\/\//i.test(address ?? "");
 // The category picks the colour and the id the shapes, so an item is recognised in every panel.
 function pattern({ item, category }) {
   const pick = picker(item);
-  const hue = picker(category ?? item)(360) + pick(25);
-  const shades = ["93% .035", "85% .075", "72% .12", "56% .13"];
-  const shade = (index) => `oklch(${shades[index % shades.length]} ${hue + 8 * (index % shades.length)})`;
+  const hue = HUES[picker(category ?? item)(HUES.length)] + pick(14);
+  const shades = ["93% .035", "85% .075", "72% .12", "60% .14"];
+  const shade = (index) => `oklch(${shades[index]} ${hue - 4 * index})`;
   const tiles = Array.from({ length: COLUMNS * ROWS }, (_, cell) => {
     const [x, y, ground] = [10 * (cell % COLUMNS) + 5, 10 * Math.floor(cell / COLUMNS) + 5, pick(2)];
     return svg(

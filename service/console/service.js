@@ -1,9 +1,10 @@
 // The live model and its traffic. The service gives running totals; rates are their differences.
 
-import { WINDOW_SECONDS, chart } from "./chart.js";
+import { chart } from "./chart.js";
 import { $, el, meter } from "./dom.js";
 import { count, date, percent, short } from "./format.js";
 
+const WINDOW_SECONDS = 300;
 const SOURCES = [
   ["model", "Personalised", "green"],
   ["cold_start", "Cold start", "blue"],
