@@ -19,7 +19,7 @@ _NAMES = {
     "ordercompleted",
 }
 KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
-_LOW_KINDS = {"impression", "search", "view"}
+LOW_KINDS = {"impression", "search", "view"}
 # A name of no known kind counts as exploration when it is this large a share of the log.
 _COMMON_SHARE = 0.3
 
@@ -56,7 +56,7 @@ class Behaviors:
 
         def is_high(name: str) -> bool:
             kind = kind_of(name)
-            return kind not in _LOW_KINDS if kind else counts[name] < common
+            return kind not in LOW_KINDS if kind else counts[name] < common
 
         return cls(names, [name for name in names if is_high(name)])
 

@@ -1,7 +1,10 @@
 """What is asked of a recommender, and what it answers."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
+from bitrec.model.runtime.behaviors import Behaviors, normalize
+from bitrec.model.runtime.errors import UserError
 from bitrec.model.runtime.events import History
 
 MAX_K = 500
@@ -19,6 +22,34 @@ class Options(NamedTuple):
     category: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     max_per_category: int | None = None
+
+    @classmethod
+    def of(
+        cls,
+        behaviors: Behaviors,
+        k: int = 10,
+        behavior: str | None = None,
+        exclude_seen: str | Sequence[str] | None = None,
+        category: str | Sequence[str] = (),
+        exclude: str | Sequence[str] = (),
+        max_per_category: int | None = None,
+    ) -> "Options":
+        """Check options as users spell them, and resolve their behaviours."""
+        if not 1 <= k <= MAX_K:
+            raise UserError(f"k must be from 1 to {MAX_K}")
+        if max_per_category is not None and max_per_category < 1:
+            raise UserError("max_per_category must be at least 1")
+        seen: tuple[str, ...] | Literal["all"] | None = None
+        if exclude_seen is not None:
+            names = [normalize(name) for name in _many(exclude_seen)]
+            named = (behaviors.require(name) for name in names if name != "none")
+            seen = "all" if "all" in names else tuple(named)
+        aim = None if behavior is None else behaviors.require(behavior)
+        return cls(k, aim, seen, _many(category), _many(exclude), max_per_category)
+
+
+def _many(values: str | Sequence[str]) -> tuple[str, ...]:
+    return (values,) if isinstance(values, str) else tuple(map(str, values))
 
 
 class Request(NamedTuple):
