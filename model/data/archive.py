@@ -46,7 +46,7 @@ _EVENTS = pl.Schema(
 _ENTRY = ["shard", "entry_ms", "entry_seq"]
 _TIME = pl.col("timestamp").dt.epoch("us")
 # A client's clock may run ahead, and must not carry its events past an erasure or a merge.
-_SEEN = pl.min_horizontal(_TIME, pl.col("entry_ms") * 1_000)
+_SEEN = pl.min_horizontal(_TIME, pl.col("entry_ms") * 1_000 + 999)
 
 
 class Record(NamedTuple):

@@ -2,7 +2,7 @@
 
 A file is named after the range of writes that it holds, such as 000000001-000000016.parquet.
 Compaction first adds a file with a wider range, which supersedes those inside it, and only then
-deletes them. So no row is ever missing or present twice. Writers must hold a lock; readers need none.
+deletes them. So no row is ever missing or present twice. Only writers need a lock.
 """
 
 import os

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from bitrec.model.runtime.errors import UserError
+from bitrec.service.cli import data
 
 app = typer.Typer(
     help="Real-time next-item recommendations from your own event log.",
@@ -17,6 +18,10 @@ app = typer.Typer(
 @app.callback()
 def _group() -> None:
     pass
+
+
+app.command()(data.inspect)
+app.command()(data.simulate)
 
 
 def main() -> None:
