@@ -5,7 +5,8 @@ import sys
 import typer
 
 from bitrec.model.runtime.errors import UserError
-from bitrec.service.cli import data
+from bitrec.service.cli import store
+from bitrec.service.cli import release, serve, data
 
 app = typer.Typer(
     help="Real-time next-item recommendations from your own event log.",
@@ -22,6 +23,15 @@ def _group() -> None:
 
 app.command()(data.inspect)
 app.command()(data.simulate)
+
+
+app.command()(serve.serve)
+app.command()(release.publish)
+app.command()(release.rollback)
+
+
+app.command("import")(store.import_)
+app.command()(store.archive)
 
 
 def main() -> None:

@@ -18,13 +18,14 @@ from pathlib import Path
 
 from bitrec.model.runtime.errors import UserError
 from bitrec.model.runtime.events import Event
+from bitrec.service.logs import configure
 from bitrec.service.store import keys
 from bitrec.service.store.connection import StoreError
+from bitrec.service.store.defaults import ARCHIVE_INTERVAL
 from bitrec.service.store.log import START, Entry
 from bitrec.service.store.store import Store
 
 DEFAULT_ARCHIVE = Path(".bitrec/archive")
-INTERVAL = 5.0
 TIMEOUT = 10.0
 
 _LEASE_SECONDS = 60
@@ -62,7 +63,7 @@ class Archiver:
             if max(map(len, shards)) < _ROUND:
                 return moved
 
-    async def run(self, stop: asyncio.Event, interval: float = INTERVAL) -> None:
+    async def run(self, stop: asyncio.Event, interval: float = ARCHIVE_INTERVAL) -> None:
         """Drain at intervals, through faults, and once more when told to stop."""
         reported = None
         while True:
@@ -170,4 +171,5 @@ async def _child(url: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    configure("info", ())
     asyncio.run(_child(os.environ["BITREC_REDIS"], Path(sys.argv[1])))

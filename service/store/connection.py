@@ -1,6 +1,7 @@
 """One Redis of any kind, with one way to call it and one way to fail."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from hashlib import sha1
 from importlib.resources import files
@@ -15,6 +16,8 @@ from bitrec.service.store.urls import connect, redact
 
 # Lua's msgpack predates the `bin` type.
 _pack = msgpack.Packer(use_bin_type=False).pack
+# Sentinel errors quote each client with all of its options.
+_CLIENT_REPR = re.compile(r"<redis\..*?> - ")
 
 
 class StoreError(OSError):
@@ -59,7 +62,7 @@ class Connection:
         try:
             return call.result()
         except (RedisError, RedisClusterException, OSError) as error:
-            reason = str(error).partition(" : <")[0]  # what follows is each Sentinel's options
+            reason = _CLIENT_REPR.sub("", str(error))
             for password in self._clients.passwords:
                 reason = reason.replace(password, "***")
             raise StoreError(f"Redis at {self.name} failed: {reason}") from None

@@ -19,6 +19,7 @@ from bitrec.service.store.log import START
 from bitrec.service.store.store import Page, Store
 
 _BATCH_EVENTS = 2_000
+_NEVER = 2**52  # later than any version of the catalogue
 
 
 class Update(NamedTuple):
@@ -42,8 +43,8 @@ class Update(NamedTuple):
 
 
 class Feed:
-    def __init__(self, store: Store) -> None:
-        self.catalog_version = 0
+    def __init__(self, store: Store, *, catalog: bool = True) -> None:
+        self.catalog_version = 0 if catalog else _NEVER
         self.counts: Counter[str] = Counter()
         self._store = store
         self._position = START

@@ -16,8 +16,7 @@ import redis
 
 from bitrec.model.runtime.errors import UserError
 from bitrec.service.store import keeper
-
-DEFAULT_FOLDER = Path(".bitrec")
+from bitrec.service.store.defaults import DEFAULT_FOLDER
 
 _MAX_SOCKET_PATH = 100  # bytes; the limit is 104 on macOS and 108 on Linux
 _START_SECONDS = 10

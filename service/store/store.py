@@ -14,11 +14,8 @@ from bitrec.model.runtime.events import Event, History
 from bitrec.model.runtime.requests import ItemUpdate
 from bitrec.service.store import keys
 from bitrec.service.store.connection import Connection, Script
+from bitrec.service.store.defaults import HISTORY_DAYS, HISTORY_LENGTH, MAX_BACKLOG
 from bitrec.service.store.log import Backlog, Log
-
-HISTORY_LENGTH = 100
-HISTORY_DAYS = 180
-MAX_BACKLOG = 2_000_000
 
 _ITEMS_PER_CALL = 1_000
 _EXCHANGE = Script("history", "ids", "exchange")
