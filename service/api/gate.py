@@ -1,0 +1,125 @@
+"""The one layer around the routes: access, size limits, load shedding and request metrics.
+
+The two busiest routes are called from here directly (see `shortcuts`); the rest go on to FastAPI.
+"""
+
+import asyncio
+from functools import cache
+from time import perf_counter
+from urllib.parse import unquote_to_bytes
+
+from prometheus_client import Histogram
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from bitrec.service import metrics
+from bitrec.service.api import shortcuts
+from bitrec.service.api.access import Access
+from bitrec.service.api.replies import EXPECTED_ERRORS, error_reply
+from bitrec.service.api.schemas import invalid
+from bitrec.service.batching import Unavailable
+from bitrec.service.engine import Engine
+from bitrec.service.settings import Settings
+
+MAX_BODY = 4 << 20
+
+# The first parts of the paths that do work. Each has its own queue limit and its own metrics.
+_SECTIONS = ("events", "recommend", "journey", "rank", "similar", "items", "users", "merge")
+_BYTES_PER_PLACE = 16 << 10  # a large body takes several places in the queue
+# Clients that are refused at once come back at once, and refusing them would use up the CPU.
+_SHED_PAUSE = 0.2
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, settings: Settings, engine: asyncio.Future[Engine]) -> None:
+        self._app, self._engine, self._access = app, engine, Access(settings)
+        self._limit = settings.max_pending
+        self._pending = dict.fromkeys(_SECTIONS, 0)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, status = perf_counter(), 500
+        section = scope["path"][1:].partition("/")[0]
+        try:
+            headers = dict(scope["headers"])
+            self._access.check(scope["path"], section, headers)
+            _check_url(scope)
+            if section in self._pending:
+                body = await _read_body(headers, receive) if scope["method"] != "GET" else b""
+                status = await self._admit(section, scope, body, send)
+            else:
+                await self._app(scope, receive, send)
+        except EXPECTED_ERRORS as error:
+            reply = error_reply(error)
+            status = reply.status_code
+            await reply(scope, receive, send)
+        except ClientDisconnect:
+            status = 499
+        finally:
+            if section in self._pending:
+                _timer(section, status).observe(perf_counter() - started)
+
+    async def _admit(self, section: str, scope: Scope, body: bytes, send: Send) -> int:
+        """Answer the request if its queue has room, and return the status."""
+        if self._pending[section] >= self._limit:
+            metrics.SHED.inc()
+            await asyncio.sleep(_SHED_PAUSE)
+            raise Unavailable("overloaded; nothing was stored")
+        places = 1 + (len(body) + len(scope["query_string"])) // _BYTES_PER_PLACE
+        self._pending[section] += places
+        try:
+            if shortcut := shortcuts.find(scope):
+                reply = await shortcut(await self._engine, scope, body)
+                await send(
+                    {"type": "http.response.start", "status": 200, "headers": reply.raw_headers}
+                )
+                await send({"type": "http.response.body", "body": reply.body})
+                return 200
+            return await self._through_fastapi(scope, body, send)
+        finally:
+            self._pending[section] -= places
+
+    async def _through_fastapi(self, scope: Scope, body: bytes, send: Send) -> int:
+        status = 500
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": body}
+
+        async def watch(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        # Bodies are JSON whatever they are labelled: `curl -d` calls them a form.
+        others = [header for header in scope["headers"] if header[0] != b"content-type"]
+        scope["headers"] = [(b"content-type", b"application/json"), *others]
+        await self._app(scope, replay, watch)
+        return status
+
+
+def _check_url(scope: Scope) -> None:
+    """Refuse what decoding would mangle: two broken ids must not become the same id."""
+    path, query = scope["raw_path"], scope["query_string"]
+    if b"%" in path or b"%" in query or not query.isascii():
+        for place, raw in (("path", path), ("query", query)):
+            try:
+                unquote_to_bytes(raw.decode("ascii")).decode()
+            except UnicodeDecodeError:
+                raise invalid("must be percent-encoded UTF-8", place) from None
+
+
+async def _read_body(headers: dict[bytes, bytes], receive: Receive) -> bytes:
+    body, size = b"", int(headers.get(b"content-length", 0))
+    while size <= MAX_BODY and len(body) <= MAX_BODY:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body += message["body"]
+        if not message["more_body"] and len(body) <= MAX_BODY:
+            return body
+    raise HTTPException(413, f"the body is over {MAX_BODY:,} bytes; send it in parts")
+
+
+@cache
+def _timer(section: str, status: int) -> Histogram:
+    return metrics.REQUEST_SECONDS.labels(section, status)

@@ -1,0 +1,33 @@
+"""uvicorn's HTTP/1.1 protocol, with a limit of our own on a request's line and headers."""
+
+import orjson
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+MAX_HEAD = 1 << 20  # holds 1,000 `exclude` values of the longest ids, fully percent-encoded
+
+_BODY = orjson.dumps({"detail": f"the URL and headers are over {MAX_HEAD:,} bytes"})
+_REFUSAL = (
+    b"HTTP/1.1 414 URI Too Long\r\nconnection: close\r\ncontent-type: application/json\r\n"
+    b"content-length: %d\r\n\r\n%s" % (len(_BODY), _BODY)
+)
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """uvicorn alone buffers a head of any size, and then cannot parse a URL over 64 KB."""
+
+    _head = 0  # bytes of an unfinished head, not counting the read in which it began
+
+    def data_received(self, data: bytes) -> None:
+        if self.scope is not None and "method" not in self.scope:
+            self._head += len(data)
+            if self._head > MAX_HEAD:
+                self.transport.write(_REFUSAL)
+                self.transport.close()
+                return
+        super().data_received(data)
+
+    def on_headers_complete(self) -> None:
+        self._head = 0
+        self.url, _, query = self.url.partition(b"?")
+        super().on_headers_complete()
+        self.scope["query_string"] = query  # the request's task has not started yet
