@@ -31,7 +31,7 @@ def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None
     logs.configure(settings.log_level, settings.secrets)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        listener = stack.enter_context(_listen(settings))
+        listener = stack.enter_context(listen(settings))
         read_manifest(settings.model)
         redis = stack.enter_context(redis_url(settings.redis, settings.data))
         asyncio.run(_await_redis(redis))
@@ -54,7 +54,7 @@ def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None
         run(settings.model_copy(update={"redis": redis}), listener, announce)
 
 
-def _listen(settings: Settings) -> socket.socket:
+def listen(settings: Settings) -> socket.socket:
     host, port = settings.host, settings.port
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]

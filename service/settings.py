@@ -10,8 +10,7 @@ from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bitrec.model.runtime.errors import UserError
-from bitrec.service.store.private import DEFAULT_FOLDER
-from bitrec.service.store.store import HISTORY_DAYS, HISTORY_LENGTH, MAX_BACKLOG
+from bitrec.service.store.defaults import DEFAULT_FOLDER, HISTORY_DAYS, HISTORY_LENGTH, MAX_BACKLOG
 
 _PASSWORDS = re.compile(r"(?<=:)(?!//).+(?=@)|(?<=password=)[^&]+")
 
