@@ -16,6 +16,7 @@ from bitrec.service.cli.data import (
     ItemsFile,
     SkipBadRows,
     TimeFormat,
+    load_items,
     load_log,
 )
 from bitrec.service.store.defaults import (
@@ -80,7 +81,6 @@ def import_(
     from rich.console import Console
     from rich.progress import Progress
 
-    from bitrec.model.data.items import read_items
     from bitrec.service.store.importer import import_log
     from bitrec.service.store.private import redis_url
     from bitrec.service.store.store import Outcome
@@ -89,7 +89,7 @@ def import_(
         raise UserError("nothing to import; give a LOG, --items FILE or both")
     if model is None and _DEFAULT_MODEL.exists():
         model = _DEFAULT_MODEL
-    catalog = read_items(items) if items else None
+    catalog = load_items(items, skip_bad_rows)
     events = None
     if logs:
         events = load_log(logs, columns, behaviors, time_format, skip_bad_rows, archive).events
@@ -109,7 +109,7 @@ def import_(
             max_backlog=max_backlog,
             progress=lambda count: bar.advance(task, count),
         )
-    if catalog is not None:
+    if items:
         print(f"Imported {len(catalog):,} items.")
     if events is not None:
         left_out = {

@@ -5,6 +5,7 @@ entries that it already has, so a round that is cut short anywhere is simply don
 """
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -171,5 +172,6 @@ async def _child(url: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(200_000)  # a round holds many small objects and no cycles: a third less CPU
     configure("info", ())
     asyncio.run(_child(os.environ["BITREC_REDIS"], Path(sys.argv[1])))
