@@ -36,7 +36,7 @@ def serve(settings: Settings, on_ready: Callable[[str], None] = lambda url: None
         redis = stack.enter_context(redis_url(settings.redis, settings.data))
         asyncio.run(_await_redis(redis))
         if settings.auto_archive:
-            stack.enter_context(archiving(redis, settings.archive or settings.data / "archive"))
+            stack.enter_context(archiving(redis, settings.archive))
         metrics_folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="bitrec-metrics-"))
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics_folder
 

@@ -32,7 +32,7 @@ class Settings(BaseSettings):
     history_length: int = Field(HISTORY_LENGTH, ge=1, le=10_000)
     history_days: int = Field(HISTORY_DAYS, ge=1, le=36_500)
     auto_archive: bool = True
-    archive: Path | None = None
+    archive: Path = DEFAULT_FOLDER / "archive"
     max_backlog: int = Field(MAX_BACKLOG, ge=1)
     max_pending: int = Field(1024, ge=1)
     read_timeout: float = Field(0.18, gt=0)

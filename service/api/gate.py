@@ -109,14 +109,16 @@ def _check_url(scope: Scope) -> None:
 
 
 async def _read_body(headers: dict[bytes, bytes], receive: Receive) -> bytes:
-    body, size = b"", int(headers.get(b"content-length", 0))
-    while size <= MAX_BODY and len(body) <= MAX_BODY:
+    body, stated = bytearray(), int(headers.get(b"content-length", 0))
+    while stated <= MAX_BODY:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         body += message["body"]
-        if not message["more_body"] and len(body) <= MAX_BODY:
-            return body
+        if len(body) > MAX_BODY:
+            break
+        if not message["more_body"]:
+            return bytes(body)
     raise HTTPException(413, f"the body is over {MAX_BODY:,} bytes; send it in parts")
 
 

@@ -2,7 +2,7 @@
 
 import random
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Body, Query
 
@@ -146,7 +146,8 @@ async def rank(
 
 
 def _unranked(recommender: Recommender, item: str) -> Entry:
-    return {"item": item, "score": 0.0, "reason": "catalog", **recommender.catalog.details(item)}
+    details = recommender.catalog.details(item)
+    return cast(Entry, {"item": item, "score": 0.0, "reason": "catalog", **details})
 
 
 @router.get(
