@@ -97,10 +97,10 @@ class Batcher(Generic[Job, Result]):
         """Advance the clock of the deadlines: one timer serves every job.
 
         A delay of our own making must not pass for a fault. So the clock skips time in which
-        this process was not scheduled, and runs at a quarter speed while it computes.
+        this process was not scheduled, and runs at a quarter speed while it computes or lags.
         """
         elapsed = time.perf_counter() - wall
-        busy = time.process_time() - cpu > elapsed / 2
+        busy = elapsed > 2 * _TICK or time.process_time() - cpu > elapsed / 2
         self._clock += min(elapsed, 2 * _TICK) / (4 if busy else 1)
         for _, future, deadline in (*self._running, *self._waiting):
             if deadline <= self._clock and not future.done():

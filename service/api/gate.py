@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from bitrec.service import metrics
 from bitrec.service.api import shortcuts
 from bitrec.service.api.access import Access
+from bitrec.service.api.protocol import send_at_once
 from bitrec.service.api.replies import EXPECTED_ERRORS, error_reply
 from bitrec.service.api.schemas import invalid
 from bitrec.service.batching import Unavailable
@@ -46,7 +47,7 @@ class Gate:
             _check_url(scope)
             if section in self._pending:
                 body = await _read_body(headers, receive) if scope["method"] != "GET" else b""
-                status = await self._admit(section, scope, body, send)
+                status = await self._admit(section, scope, body, receive, send)
             else:
                 await self._app(scope, receive, send)
         except EXPECTED_ERRORS as error:
@@ -59,7 +60,9 @@ class Gate:
             if section in self._pending:
                 _timer(section, status).observe(perf_counter() - started)
 
-    async def _admit(self, section: str, scope: Scope, body: bytes, send: Send) -> int:
+    async def _admit(
+        self, section: str, scope: Scope, body: bytes, receive: Receive, send: Send
+    ) -> int:
         """Answer the request if its queue has room, and return the status."""
         if self._pending[section] >= self._limit:
             metrics.SHED.inc()
@@ -70,10 +73,8 @@ class Gate:
         try:
             if shortcut := shortcuts.find(scope):
                 reply = await shortcut(await self._engine, scope, body)
-                await send(
-                    {"type": "http.response.start", "status": 200, "headers": reply.raw_headers}
-                )
-                await send({"type": "http.response.body", "body": reply.body})
+                if not send_at_once(send, reply.body):
+                    await reply(scope, receive, send)
                 return 200
             return await self._through_fastapi(scope, body, send)
         finally:

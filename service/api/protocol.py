@@ -1,7 +1,11 @@
-"""uvicorn's HTTP/1.1 protocol, with a limit of our own on a request's line and headers."""
+"""Two changes to uvicorn's HTTP/1.1: a limit on a request's head, and replies in one write.
+
+This is the only module that knows uvicorn's insides; pyproject.toml bounds its version for that.
+"""
 
 import orjson
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from starlette.types import Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 MAX_HEAD = 1 << 20  # holds 1,000 `exclude` values of the longest ids, fully percent-encoded
 
@@ -10,6 +14,7 @@ _REFUSAL = (
     b"HTTP/1.1 414 URI Too Long\r\nconnection: close\r\ncontent-type: application/json\r\n"
     b"content-length: %d\r\n\r\n%s" % (len(_BODY), _BODY)
 )
+_OK = b"HTTP/1.1 200 OK\r\n%scontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
 
 
 class BoundedProtocol(HttpToolsProtocol):
@@ -31,3 +36,15 @@ class BoundedProtocol(HttpToolsProtocol):
         self.url, _, query = self.url.partition(b"?")
         super().on_headers_complete()
         self.scope["query_string"] = query  # the request's task has not started yet
+
+
+def send_at_once(send: Send, body: bytes | memoryview) -> bool:
+    """Answer 200 with JSON in one system call where ASGI takes two. False if ASGI must do it."""
+    cycle: RequestResponseCycle = send.__self__  # type: ignore[attr-defined]
+    if cycle.access_log or cycle.disconnected or cycle.flow.write_paused or not cycle.keep_alive:
+        return False
+    common = b"".join([b"%s: %s\r\n" % header for header in cycle.default_headers])
+    cycle.response_started = cycle.response_complete = True
+    cycle.transport.write(_OK % (common, len(body), body))
+    cycle.on_response()
+    return True
