@@ -84,10 +84,8 @@ class Archive:
                 pl.from_epoch("entry_ms", "ms").dt.date().alias("day")
             ):
                 parts = Parts(self.folder / str(day), _EVENTS)
-                held = parts.scan().filter(pl.col("entry_ms") >= batch["entry_ms"].min())
-                new = batch.join(
-                    held.select(_ENTRY).collect(), _ENTRY, "anti", maintain_order="left"
-                )
+                held = parts.find(pl.col("entry_ms") >= batch["entry_ms"].min())
+                new = batch.join(held, _ENTRY, "anti", maintain_order="left")
                 parts.add(new)
                 written += new.height
         return written

@@ -8,7 +8,6 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple, TextIO
 
 import polars as pl
@@ -39,25 +38,18 @@ def read_delimited(name: str, text: TextIO, wanted: Wanted, min_names: int) -> T
     parts = [pl.DataFrame(schema=schema)]
     line = shape.skip + 1
     for block in blocks(text):
-        if _is_regular(block, shape):
-            rows = pl.read_csv(
-                b"\n" + block.encode(),  # no block may start with what looks like gzip's signature
-                skip_lines=1,
-                has_header=False,
-                separator=shape.separator,
-                infer_schema=False,
-            )
-            rows = numbered(rows.select(pl.nth(at).alias(kept[at]) for at in kept), line)
+        if (rows := _parse_regular(block, shape, kept)) is not None:
+            rows = numbered(rows, line)
             line += rows.height
         else:
             lines = io.StringIO(block).readlines()
             cells = [
-                (line + at, flaw, *(row[i] if i < len(row) else None for i in kept))
+                (line + at, flaw, *(row[i].strip() if i < len(row) else None for i in kept))
                 for at, flaw, row in _split(lines, text, shape)
             ]
             rows = pl.DataFrame(cells, schema, orient="row")
             line += len(lines)
-        parts.append(rows.select(LINE, FLAW, pl.exclude(LINE, FLAW).str.strip_chars()))
+        parts.append(rows.select(LINE, FLAW, pl.exclude(LINE, FLAW)))
     kind = f"text with {_SEPARATORS[shape.separator]}"
     if shape.skip > 1:
         kind += f", from line {shape.skip + 1}"
@@ -98,19 +90,25 @@ def _distinct(header: list[str]) -> list[str]:
     return [name + "*" * header[:at].count(name) for at, name in enumerate(header)]
 
 
-def _is_regular(block: str, shape: _Shape) -> bool:
-    """Whether each line is a full row, properly quoted, and neither blank nor the header again."""
+def _parse_regular(block: str, shape: _Shape, kept: dict[int, str]) -> pl.DataFrame | None:
+    """None unless each line is a full row, properly quoted, and neither blank nor the header."""
     between = rf"\x{ord(shape.separator):02x}"
     cell = rf'(?:"(?:[^"\n]|"")*"|[^"\n{between}]*)'
-    return (
-        matches(block, rf"\A(?:{cell}(?:{between}{cell}){{{len(shape.header) - 1}}}\n)*\z")
-        and not matches(block, rf'(?m)^[\s"{between}]*\n')
-        and not (shape.headed and matches(block, _header_pattern(shape)))
+    if not matches(block, rf"\A(?:{cell}(?:{between}{cell}){{{len(shape.header) - 1}}}\n)*\z"):
+        return None
+    rows = (
+        pl.scan_csv(
+            b"\n" + block.encode(),  # no block may start with what looks like a zlib signature
+            skip_lines=1,
+            has_header=False,
+            separator=shape.separator,
+            schema={str(at): pl.String for at in range(len(shape.header))},
+        )
+        .select(pl.nth(at).str.strip_chars().alias(name) for at, name in kept.items())
+        .collect()
     )
-
-
-def _header_pattern(shape: _Shape) -> str:
-    return '[" ]*.[" ]*'.join(map(pl.escape_regex, shape.header)) + '[" ]*\n'
+    empty = (rows[name].fill_null("").is_in(["", shape.header[at]]) for at, name in kept.items())
+    return None if pl.select(pl.all_horizontal(empty).any()).item() else rows
 
 
 def _split(
@@ -119,7 +117,7 @@ def _split(
     """Each row's index in `lines`, flaw and cells. A last row that runs on extends `lines`."""
 
     def feed(at: int) -> Iterator[str]:
-        yield from islice(lines, at, None)
+        yield from map(lines.__getitem__, range(at, len(lines)))
         for line in iter(more.readline, ""):
             lines.append(line)
             yield line
@@ -134,6 +132,8 @@ def _split(
                     yield at, "more cells than there are columns; quote text with separators", []
                 elif len(cells) < width and not lines[at].endswith("\n") and lines[at].strip():
                     yield at, "the file ends in the middle of this row", []
+                elif len(cells) == 1 < width and cells[0].strip():
+                    yield at, "a line of text, not a row", []
                 elif "".join(cells).strip() and not (shape.headed and cells == shape.header):
                     yield at, None, cells
                 if (at := start + reader.line_num) == len(lines):

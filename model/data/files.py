@@ -112,10 +112,10 @@ def _read(name: str, file: IO[bytes], wanted: Wanted, min_names: int) -> Table:
     with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
         opening = "".join(text.read(1 << 12).split())
         text.seek(0)
-        if opening.startswith("{"):
-            return read_json_lines(name, text, wanted)
         if opening.startswith(("[{", "[]")):
             return read_json_array(name, text, wanted)
+        if opening.startswith("{") or {".jsonl", ".ndjson"} & set(Path(name).suffixes):
+            return read_json_lines(name, text, wanted)
         return read_delimited(name, text, wanted, min_names)
 
 
@@ -137,4 +137,12 @@ def _read_parquet(name: str, file: IO[bytes], wanted: Wanted) -> Table:
     rows = rows.select(
         LINE, pl.lit(None, NOTES[FLAW]).alias(FLAW), pl.selectors.by_name(*filter(wanted, columns))
     )
-    return Table(name, "Parquet", columns, rows.collect(), unit="row")
+    cells = rows.collect()
+    for column in cells.select(pl.selectors.binary() | pl.selectors.duration()):
+        try:
+            cells = cells.with_columns(column.cast(pl.String))
+        except pl.exceptions.PolarsError:
+            raise UserError(
+                f"{name}: the column {column.name!r} holds {column.dtype}; export it as text"
+            ) from None
+    return Table(name, "Parquet", columns, cells, unit="row")

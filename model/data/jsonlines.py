@@ -72,7 +72,7 @@ class _Keys(dict[str, bool]):
 
 def _decode(line: str) -> Any:
     try:
-        return _DECODER.decode(line)
+        return _DECODER.decode(line.rstrip(", "))
     except (ValueError, RecursionError):
         return None
 

@@ -92,8 +92,8 @@ def read_log(
         folders.add(Path(archive).resolve())
     events = _settle_users(events, [Archive(folder) for folder in sorted(folders)], erased or {})
     if events.is_empty():
-        why = "all are of erased users" if read else "\n".join(reader.notes())
-        raise UserError(f"no events in {', '.join(map(str, sources))}: {why}")
+        why = ["all of them are erased users'"] if read else reader.notes()
+        raise UserError("\n  ".join(["found no events; name a log that has some", *why]))
 
     counts = events["behavior"].value_counts().sort("count", "behavior", descending=[True, False])
     dropped = read - events.height

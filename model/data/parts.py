@@ -7,11 +7,14 @@ deletes them. So no row is ever missing or present twice. Only writers need a lo
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
+
+from bitrec.model.runtime.errors import UserError
 
 _NAME = re.compile(r"(\d{9})-(\d{9})\.parquet")
 _DRAFT = ".draft"
@@ -27,16 +30,19 @@ class Parts:
         """Every row, in the order written, even while another process compacts."""
         while True:
             try:
-                tables = [pl.read_parquet(path.read_bytes()) for path in self._live()]
+                tables = [_read(path) for path in self._live()]
             except FileNotFoundError as error:
                 if Path(error.filename).is_symlink():
                     raise
                 continue  # compacted since it was listed
             return pl.concat([self.schema.to_frame(), *tables])
 
-    def scan(self) -> pl.LazyFrame:
-        """For a writer, under whose lock the files hold still."""
-        return _scan(live) if (live := self._live()) else self.schema.to_frame().lazy()
+    def find(self, condition: pl.Expr) -> pl.DataFrame:
+        """For a writer, under whose lock the files hold still. It skips by the footers."""
+        if not (live := self._live()):
+            return self.schema.to_frame()
+        with _naming_damage(self.folder):
+            return _scan(live).filter(condition).collect()
 
     def add(self, rows: pl.DataFrame) -> None:
         if not rows.is_empty():
@@ -49,8 +55,9 @@ class Parts:
     def delete(self, condition: pl.Expr) -> None:
         self._sweep()
         for path in self._live():
-            if _scan([path]).select(condition.any()).collect().item():
-                write_durably(path, _scan([path]).remove(condition).sink_parquet)
+            with _naming_damage(path):
+                if _scan([path]).select(condition.any()).collect().item():
+                    write_durably(path, _scan([path]).remove(condition).sink_parquet)
 
     def compact(self, *, finished: bool = False) -> None:
         """Join the newest small files once they are many, or at once if no more will come."""
@@ -113,6 +120,21 @@ def _sync(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"{path} is damaged ({cause}); restore it from a backup") from None
+
+
+def _read(path: Path) -> pl.DataFrame:
+    # In one go: the file may be replaced between a look at its footer and one at its rows.
+    with _naming_damage(path):
+        return pl.read_parquet(path.read_bytes())
 
 
 def _span(path: Path) -> tuple[int, int]:

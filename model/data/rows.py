@@ -103,9 +103,19 @@ def _users(
             others = as_text(table.rows[roles[role]])
             # Sessions and users are often both numbered from 1.
             prefix = "session:" if role == "session" and said else ""
+            if prefix:
+                users = _fill_from_logins(users, others)
             users = users.fill_null(prefix + others)
             said.append(repr(roles[role]) + (f" as {prefix}ID" if prefix else ""))
     return users, ", or else ".join(said)
+
+
+def _fill_from_logins(users: pl.Series, sessions: pl.Series) -> pl.Series:
+    """A session in which exactly one user logs in is that user's throughout."""
+    pairs = pl.DataFrame({"session": sessions, "user": users}).drop_nulls().unique()
+    pairs = pairs.filter(pl.col("session").is_unique())
+    owners = sessions.to_frame("session").join(pairs, "session", "left", maintain_order="left")
+    return users.fill_null(owners["user"])
 
 
 def _times(sieve: Sieve, roles: Mapping[str, str], option: str | None) -> tuple[pl.Series, str]:
@@ -126,6 +136,9 @@ def _times(sieve: Sieve, roles: Mapping[str, str], option: str | None) -> tuple[
         sieve.reject(
             times.is_null() & (cells.is_null() | cells.cast(pl.String).eq("")), "no timestamp"
         )
+        serial = cells.cast(pl.String).str.contains(r"^[345][0-9]{4}([.,][0-9]+)?$")
+        reason = "timestamp like a spreadsheet's serial date; if so, add --time-format excel"
+        sieve.reject(times.is_null() & serial, reason, cells)
         reason = "timestamp unreadable (see --time-format), before 1990 or in the future"
         sieve.reject(times.is_null(), reason, cells)
     return times, said

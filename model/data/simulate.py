@@ -103,7 +103,10 @@ class _Stock:
     def _draw(self, first: Ints, last: Ints) -> Ints:
         """One item of each range, by popularity."""
         points = self.rng.uniform(self.edges[first], self.edges[last])
-        return np.minimum(np.searchsorted(self.edges, points, "right") - 1, last - 1)
+        # Looking points up in order is several times faster in a large catalogue.
+        order, drawn = np.argsort(points), np.empty_like(first)
+        drawn[order] = np.searchsorted(self.edges, points[order], "right") - 1
+        return np.minimum(drawn, last - 1)
 
 
 def _walk(

@@ -27,7 +27,8 @@ def find_sources(names: Sequence[str | Path]) -> Sources:
         if (real := path.resolve()) in seen:
             return
         seen.add(real)
-        if root := next((it for it in (real, *real.parents[:2]) if (it / MARKER).is_file()), None):
+        root = next((it for it in (real, *real.parents[:2]) if (it / MARKER).is_file()), None)
+        if root and not (real.parent == root and real.is_file() and real.name != MARKER):
             found.archives.setdefault(root, set()).add((*real.relative_to(root).parts, "*")[0])
         elif path.is_dir():
             for child in sorted(path.iterdir()):

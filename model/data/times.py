@@ -3,13 +3,17 @@
 import polars as pl
 
 from bitrec.model.runtime.errors import UserError
-from bitrec.model.runtime.events import EARLIEST, EPOCH_UNITS, MAX_AHEAD, now
+from bitrec.model.runtime.events import DAY, EARLIEST, EPOCH_UNITS, MAX_AHEAD, SECOND, now
 
 # Where the year, the month and the day stand.
 ORDERS = {"day-first": "cba", "month-first": "cab", "year-first": "abc"}
 
 # Spellings that polars reads many times faster than the general pattern below.
-_ISO = [f"%Y-%m-%d{between}%H:%M:%S%.f{zone}" for between in "T " for zone in ("", "%#z", " UTC")]
+_ISO = [
+    f"%Y-%m-%d{between}%H:%M:%S{rest}"
+    for between in "T "
+    for rest in ("", "Z", " UTC", "%.f", "%.f%#z", "%.f UTC")
+]
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _SPELLED = r"""(?x)^
     (?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?
@@ -19,6 +23,7 @@ _SPELLED = r"""(?x)^
     (?:(?:t|,?\s+(?:at\s+)?) (?<hour>\d{1,2}) (?::(?<minute>\d\d) (?::(?<second>\d\d)
         (?:[.,](?<fraction>\d{1,9}))?)?)? \s* (?<half>[ap])?(?:\.?m\.?)?)?
     \s* (?:z|utc|gmt)? (?:(?<zone>[-+]\d\d) :? (?<zone_minutes>\d\d)?)?$"""
+_SERIAL_1970 = 25_569
 _COMPACT = r"^(\d{4})(\d\d)(\d\d)(?:(t\d\d)(\d\d)(\d\d)|$)"
 _GROUPED = r"^\d{1,3}([,.'\s]\d{3}){3,}$"
 _EXACT_NUMBER = r"^[0-9]+(\.[0-9]+)?$|^[0-9]\.[0-9]{9,}[eE]\+?[0-9]+$"  # not a rounded 1.7E+12
@@ -32,9 +37,9 @@ class AmbiguousDate(Exception):
 
 
 def check_time_format(option: str | None) -> None:
-    if option is None or option in ORDERS:
+    if option is None or option in (*ORDERS, "excel"):
         return
-    mend = f"use {', '.join(ORDERS)} or a pattern such as '%Y%m%d %H:%M:%S'"
+    mend = f"use {', '.join(ORDERS)}, excel or a pattern such as '%Y%m%d %H:%M:%S'"
     if "%" not in option:
         raise UserError(f"--time-format {option!r} is unknown; {mend}")
     try:
@@ -64,11 +69,12 @@ def _from_epoch(numbers: pl.Series) -> pl.Series:
 
 
 def _from_text(text: pl.Series, option: str | None) -> pl.Series:
-    custom = [option] if option and option not in ORDERS else []
+    custom = [option] if option and "%" in option else []
     patterns = [it for it in _ISO if _by_pattern(text.head(100), it).count()]
     times = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
     for read in (
         *(lambda rest, it=it: _by_pattern(rest, it) for it in custom + patterns),
+        *([_from_serial] if option == "excel" else []),
         _from_digits,
         lambda rest: _from_spelled(rest, option),
     ):
@@ -88,6 +94,13 @@ def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:
     )
     # %Y also takes the 24 of 24-01-02, which is for the general pattern to read.
     return times.dt.epoch("us").set(times.dt.year() < 100, None)
+
+
+def _from_serial(text: pl.Series) -> pl.Series:
+    """A spreadsheet's days since 1900, to the nearest second."""
+    days = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    seconds = ((days.set(days >= 10**5, None) - _SERIAL_1970) * (DAY // SECOND)).round()
+    return (seconds * SECOND).cast(pl.Int64, strict=False)
 
 
 def _from_digits(text: pl.Series) -> pl.Series:

@@ -49,7 +49,7 @@ TimeFormat = Annotated[
     str | None,
     typer.Option(
         "--time-format",
-        help="day-first, month-first, year-first, or a strftime pattern.",
+        help="day-first, month-first, year-first, excel (serial days) or a strftime pattern.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -156,4 +156,4 @@ def simulate(
 
 
 def _say(text: str) -> None:
-    print(text, file=sys.stderr)
+    typer.echo(text, err=True)

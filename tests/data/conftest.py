@@ -1,0 +1,20 @@
+import pytest
+
+from bitrec.model.data.log import read_log
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="log.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def read(write):
+    """Read text as a log file."""
+    return lambda content, name="log.csv", **options: read_log([write(content, name)], **options)
