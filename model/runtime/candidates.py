@@ -61,7 +61,8 @@ def _take(
         if not allowed[n]:
             continue
         quota -= 1
-        if table[place := probe(table, item)] == VACANT:
+        place = probe(table, item)
+        if table[place] == VACANT:
             table[place] = chosen[size] = item
             size += 1
         else:

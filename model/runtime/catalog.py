@@ -116,8 +116,9 @@ def categories_of(items: Array, shelf: Shelf) -> Array:
     for n, item in enumerate(items):
         if item >= 0:
             codes[n] = category[item]
-        elif (place := find(extra_keys, item)) >= 0:
-            codes[n] = extra_category[place]
+        else:
+            place = find(extra_keys, item)
+            codes[n] = extra_category[place] if place >= 0 else NO_CATEGORY
     return codes
 
 

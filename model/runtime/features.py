@@ -133,7 +133,8 @@ def _request(past: Array, opinion: Opinion, heat: Heat, roles: Array) -> Array:
     last, session = len(past) - 1, 1
     table, distinct = new_table(len(past)), 0
     for event in range(last, -1, -1):
-        if table[place := probe(table, past[event, ITEM])] == VACANT:
+        place = probe(table, past[event, ITEM])
+        if table[place] == VACANT:
             table[place] = past[event, ITEM]
             distinct += 1
         if session == last - event:
@@ -187,7 +188,8 @@ def _own(out: Array, items: Array, past: Array, roles: Array) -> None:
     table = new_table(len(items) + len(past))
     index = np.full(len(table), -1, np.int32)
     for n, item in enumerate(items):
-        table[place := probe(table, item)] = item
+        place = probe(table, item)
+        table[place] = item
         index[place] = n
     last, weight, distinct = len(past) - 1, 1.0, 0
     for event in range(last, -1, -1):
@@ -216,7 +218,8 @@ def _categories(out: Array, categories: Array, past: Array) -> None:
     table = new_table(len(past))
     shares, weight = np.zeros(len(table), np.float32), 0.2
     for event in range(len(past) - 1, -1, -1):
-        table[place := probe(table, past[event, CATEGORY])] = past[event, CATEGORY]
+        place = probe(table, past[event, CATEGORY])
+        table[place] = past[event, CATEGORY]
         shares[place] += weight
         weight *= 0.8
     for n, category in enumerate(categories):

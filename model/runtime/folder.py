@@ -26,6 +26,8 @@ ENCODER = "encoder.onnx"
 BLEND = "blend.onnx"
 TRENDS = "trends.bin"
 CATALOG = "catalog.json"
+REPORT, REPORT_PAGE = "report.json", "report.html"
+EXPORTED = (".onnx", ".index")  # the endings of the files that export makes from the others
 
 MIN_HISTORY = 100
 

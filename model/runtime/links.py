@@ -30,7 +30,8 @@ def follow(past: Array, neighbours: Neighbours) -> Links:
     count, room = 0, 0
     for event in range(len(past) - 1, -1, -1):
         item = past[event, ITEM]
-        if count < _SOURCES and item >= 0 and visited[place := probe(visited, item)] == VACANT:
+        place = probe(visited, item)
+        if count < _SOURCES and item >= 0 and visited[place] == VACANT:
             visited[place], sources[count] = item, event
             count += 1
             room += starts[item + 1] - starts[item]
@@ -44,7 +45,8 @@ def follow(past: Array, neighbours: Neighbours) -> Links:
         item = past[event, ITEM]
         for link in range(starts[item], starts[item + 1]):
             row = np.int64(rows[link])
-            if table[place := probe(table, row)] == VACANT:
+            place = probe(table, row)
+            if table[place] == VACANT:
                 table[place], index[place], items[found] = row, found, row
                 found += 1
             n = index[place]

@@ -40,6 +40,7 @@ from bitrec.model.runtime.trends import Trends, pack
 from bitrec.model.runtime.vocabulary import keys_of
 
 SEARCH_DEPTH = 48
+_SPARE = 16  # beyond a large k, for the filters to take
 _ANY = -1
 
 
@@ -121,8 +122,11 @@ class Recommender:
         pasts = Pasts.of(histories, self.tables.vocabulary, self.behaviors, self.catalog.shelf)
         aims = [self.behaviors.codes.get(r.options.behavior or "", _ANY) for r in requests]
         queries, chances = self.engines.encoder(pasts, np.array(aims))
-        found, logits = self.engines.search.top(queries, SEARCH_DEPTH)
-        opinions = map(Opinion, queries, logits, chances, aims)
+        depths = [max(SEARCH_DEPTH, request.options.k + _SPARE) for request in requests]
+        rows, logits = self.engines.search.top(queries, max(depths))
+        # Each request takes only its own depth, so its batch-mates cannot change its list.
+        found = [best[:depth] for best, depth in zip(rows, depths, strict=True)]
+        opinions = map(Opinion, queries, logits[:, :SEARCH_DEPTH].copy(), chances, aims)
         return list(map(Reading, pasts.each(), opinions, found))
 
     def answer(self, requests: Sequence[Request], readings: Sequence[Reading]) -> list[Answer]:

@@ -38,7 +38,8 @@ def pick(scores: Array, categories: Array, k: int, per_category: int) -> Array:
     table = new_table(len(scores))
     counts, size = np.zeros(len(table), np.int64), 0
     for n in order:
-        table[place := probe(table, categories[n])] = categories[n]
+        place = probe(table, categories[n])
+        table[place] = categories[n]
         counts[place] += 1
         if size < k and (counts[place] <= per_category or categories[n] == NO_CATEGORY):
             order[size] = n

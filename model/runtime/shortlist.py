@@ -68,16 +68,16 @@ class Shortlister:
         categories = np.array(self._catalog.codes(options.category), np.int64)
         return Filter(np.sort(self._tables.vocabulary.ids(keys_of(excluded))), categories)
 
-    def shortlist(
-        self, reading: Reading, rules: Filter, k: int, extra: Array = NOTHING
-    ) -> Shortlist:
+    def shortlist(self, reading: Reading, rules: Filter, k: int) -> Shortlist:
         past, opinion, found = reading
         links = follow(past, self._tables.neighbours)
         leaders, shelf = self.heat.leaders, self._catalog.shelf
-        items, eligible = gather(past, found, links, leaders, extra, shelf, rules, k)
+        items, eligible = gather(past, found, links, leaders, NOTHING, shelf, rules, k)
         if eligible < max(k, _ENOUGH):
             found = self.search_again(opinion.query, rules, k)
-            extra = np.concatenate([extra, self.warmest(rules, k)])
+            # The leaders of the trends may all be filtered out as well.
+            narrow = len(rules.categories) or len(found) < max(k, FROM_MODEL)
+            extra = self.warmest(rules, k) if narrow else NOTHING
             items, _ = gather(past, found, links, leaders, extra, shelf, rules, k)
         return self.describe(reading, items, links)
 

@@ -5,8 +5,7 @@ import sys
 import typer
 
 from bitrec.model.runtime.errors import UserError
-from bitrec.service.cli import store
-from bitrec.service.cli import release, serve, data
+from bitrec.service.cli import data, release, serve, store, train
 
 app = typer.Typer(
     help="Real-time next-item recommendations from your own event log.",
@@ -23,6 +22,8 @@ def _group() -> None:
 
 app.command()(data.inspect)
 app.command()(data.simulate)
+app.command()(train.train)
+app.command()(train.export)
 
 
 app.command()(serve.serve)

@@ -1,0 +1,44 @@
+"""The blend: a small network that scores a candidate from its features."""
+
+import torch
+from torch import Tensor, nn
+
+from bitrec.model.runtime.features import WIDTH, F
+from bitrec.model.runtime.trends import LATELY
+
+_HIDDEN = 64, 32
+
+
+class Blend(nn.Module):
+    low: Tensor
+    high: Tensor
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name, value in (("low", -30.0), ("high", 30.0), ("mean", 0.0), ("scale", 1.0)):
+            self.register_buffer(name, torch.full((WIDTH,), value))
+        first, second = _HIDDEN
+        out = nn.Linear(second, 1, bias=False)
+        self.mlp = nn.Sequential(
+            nn.Linear(WIDTH, first), nn.ReLU(), nn.Linear(first, second), nn.ReLU(), out
+        )
+        nn.init.zeros_(out.weight)
+        # Before any fitting, and on a log too small for it, this rule is the whole blend.
+        self.rule = nn.Parameter(torch.zeros(WIDTH))
+        self.rule.data[[F.CHANCE, F.FOLLOWS, F.TREND + LATELY]] = torch.tensor([0.5, 0.3, 0.2])
+
+    def calibrate(self, logs: Tensor) -> None:
+        """Standardise inputs, and hold them to the range of these examples from now on."""
+        self.low, self.high = logs.amin(0), logs.amax(0)
+        self.mean, self.scale = logs.mean(0), 1 / logs.std(0).clamp(min=0.1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(..., WIDTH) -> (...) logits."""
+        return self.from_logs(features.log())
+
+    def from_logs(self, logs: Tensor) -> Tensor:
+        standard = (logs.clamp(self.low, self.high) - self.mean) * self.scale
+        logits: Tensor = self.mlp(standard).squeeze(-1) + logs @ self.rule
+        return logits

@@ -1,0 +1,146 @@
+"""The encoder's schedule: learn until validation stops improving, then catch up on the rest."""
+
+import copy
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import numpy as np
+import torch
+
+from bitrec.model.nets.bitrec import BITRec
+from bitrec.model.nets.blend import Blend
+from bitrec.model.nets.config import Settings
+from bitrec.model.runtime.behaviors import Behaviors
+from bitrec.model.runtime.events import now
+from bitrec.model.runtime.folder import Manifest
+from bitrec.model.runtime.requests import ItemUpdate
+from bitrec.model.runtime.trends import Trends
+from bitrec.model.training.corpus import Batches, Corpus
+from bitrec.model.training.learner import Learner, X
+from bitrec.model.training.model import Model, network_of
+from bitrec.model.training.progress import console
+from bitrec.model.training.team import Team
+from bitrec.model.training.timeline import Timeline
+
+_TABLE_SCALE = 0.02
+_STEPS_PER_EPOCH = 150  # aimed for, within the batch sizes below
+_SMALLEST_BATCH, _LARGEST_BATCH = 128, {"cpu": 2_048, "cuda": 16_384}
+_VALIDATION_BATCHES = 24
+_PROGRESS = 0.005  # a smaller fall in the validation loss is a plateau
+_SLOW = 0.3  # the learning rate of the last epochs
+
+
+class Fitter:
+    def __init__(
+        self, timeline: Timeline, settings: Settings, team: Team, start: Model | None = None
+    ) -> None:
+        """With `start`, training goes on from that model, and keeps its numbering."""
+        self.timeline, self.settings, self.team, self.start = timeline, settings, team, start
+        self.manifest = _manifest(timeline, settings, start.manifest if start else None)
+        self.epochs: list[dict[str, float]] = []
+        self._rng = np.random.default_rng(settings.seed)
+        torch.manual_seed(settings.seed)
+
+    def fit(self, end: int, validation_end: int) -> Model:
+        """Learn from the events before `end`, and stop by those from there to `validation_end`."""
+        learner = self._learner(end, self.start)
+        validation = self._batches(learner, end, validation_end)
+        validation = validation._replace(groups=validation.groups[:_VALIDATION_BATCHES])
+        best, slow = np.inf, self.start is not None
+        for epoch in range(1, self.settings.epochs + 1):
+            started = time.perf_counter()
+            rate = _SLOW if slow or epoch == self.settings.epochs > 1 else 1.0
+            self._pass(learner, 0, rate, f"Epoch {epoch}")
+            seconds, loss = time.perf_counter() - started, learner.loss(validation)
+            self.epochs.append({"loss": loss, "seconds": seconds})
+            console.print(f"Epoch {epoch}: validation loss {loss:.4f}, {seconds:.2f} s")
+            # The first plateau slows learning down and the second ends it. With nothing to
+            # validate on, the loss is 0 and every epoch runs.
+            if loss and loss > best - _PROGRESS:
+                if slow:
+                    break
+                slow = True
+            best = min(best, loss)
+        return self._model(learner)
+
+    def catch_up(self, early: Model, start: int) -> Model:
+        """A copy of `early` that has also learned from `start` on, its new items included."""
+        learner = self._learner(len(self.timeline), early)
+        # New items need more than one look, and older events between keep the rest from fading.
+        older = max(0, 3 * start - 2 * len(self.timeline))
+        for first in (start, older):
+            self._pass(learner, first, X("CR", 0.5), "Learning the newest events")
+        self._pass(learner, start, X("CR2", 0.2), "Learning the newest events")
+        return self._model(learner)
+
+    def _pass(self, learner: Learner, start: int, rate: float, label: str) -> None:
+        batches = self._batches(learner, start, learner.corpus.end)
+        learner.train(batches, rate, int(self._rng.integers(1 << 30)), label)
+
+    def _batches(self, learner: Learner, start: int, end: int) -> Batches:
+        largest = _LARGEST_BATCH[self.team.device.type]
+        size = np.clip(learner.corpus.end // _STEPS_PER_EPOCH, _SMALLEST_BATCH, largest)
+        return learner.corpus.batches(start, end, self.manifest.max_len, int(size), self._rng)
+
+    def _learner(self, end: int, start: Model | None) -> Learner:
+        manifest = self.manifest
+        corpus = Corpus(self.timeline, end, manifest.behavior_set(), manifest.categories)
+        net = network_of(manifest)
+        table = torch.empty(len(corpus.counts), net.config.dim).normal_(std=_TABLE_SCALE)
+        learner = Learner(net, table, corpus, self.team)
+        if start:
+            _inherit(net, start.net)
+            learner.inherit(start.tables, self._squares if start is not self.start else None)
+        return learner
+
+    def _model(self, learner: Learner) -> Model:
+        corpus, self._squares = learner.corpus, learner.squares
+        tables = corpus.tables(learner.vectors())
+        cutoff = max(int(self.timeline.times[: corpus.end].max()), self.manifest.cutoff)
+        manifest = self.manifest.model_copy(update={"items": len(corpus.counts), "cutoff": cutoff})
+        blend = copy.deepcopy(self.start.blend) if self.start else Blend()
+        catalog: Mapping[str, ItemUpdate] = {}
+        return Model(manifest, learner.net.cpu().eval(), blend, tables, Trends(), catalog)
+
+
+@torch.no_grad()
+def _inherit(net: BITRec, old: BITRec) -> None:
+    """Copy weights over. New behaviours and categories come last, and keep their fresh ones."""
+    for weights, inherited in zip(net.parameters(), old.parameters(), strict=True):
+        weights[tuple(map(slice, inherited.shape))] = inherited
+
+
+def _manifest(timeline: Timeline, settings: Settings, old: Manifest | None) -> Manifest:
+    names = timeline.behavior_names.tolist()
+    counts = dict(zip(names, np.bincount(timeline.behaviors).tolist(), strict=True))
+    behaviors = Behaviors.infer(counts, settings.high)
+    categories = timeline.item_categories.drop_nulls().unique().sort().to_list()
+    if old:
+        new = [name for name in behaviors.names if name not in old.behaviors]
+        high = old.high + [name for name in new if name in behaviors.high]
+        behaviors = Behaviors(old.behaviors + new, high)
+        categories = list(dict.fromkeys(old.categories + categories))
+
+    later = np.flatnonzero(timeline.depth > 0)
+    gaps = timeline.times[later] - timeline.times[timeline.previous(later)]
+    firsts = timeline.behaviors[timeline.depth == 0]
+    median_gaps, first_behavior = [], {}
+    for name in behaviors.names:
+        code = names.index(name) if name in names else -1
+        own = gaps[timeline.behaviors[later] == code]
+        median_gaps.append(int(np.median(own)) if len(own) else 0)
+        first_behavior[name] = round(float(np.mean(firsts == code)), 5)
+    return Manifest(
+        arch=settings.arch,
+        created=now(),
+        cutoff=old.cutoff if old else 0,
+        max_len=settings.config.max_len,
+        items=0,
+        behaviors=behaviors.names,
+        high=behaviors.high,
+        median_gaps=median_gaps,
+        first_behavior=first_behavior,
+        categories=categories,
+        network=asdict(settings.config),
+    )

@@ -1,0 +1,97 @@
+"""A model in memory: what training makes, evaluation runs and export writes down."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import orjson
+import torch
+from safetensors.torch import load_file, save
+from torch import nn
+
+from bitrec.model.nets.bitrec import BITRec
+from bitrec.model.nets.blend import Blend
+from bitrec.model.nets.config import Config
+from bitrec.model.runtime import folder as files
+from bitrec.model.runtime.compiled import Array
+from bitrec.model.runtime.encoder import Encoder
+from bitrec.model.runtime.engines import Engines
+from bitrec.model.runtime.recommender import Recommender
+from bitrec.model.runtime.requests import ItemUpdate
+from bitrec.model.runtime.tables import Tables
+from bitrec.model.runtime.trends import Trends
+
+_SCAN_LOGITS = 1 << 25  # held at once by an exact search
+
+
+def network_of(manifest: files.Manifest) -> BITRec:
+    high = [name in manifest.high for name in manifest.behaviors]
+    return BITRec(Config(**manifest.network), high, len(manifest.categories))
+
+
+@dataclass
+class Model:
+    manifest: files.Manifest
+    net: BITRec
+    blend: Blend
+    tables: Tables
+    trends: Trends
+    catalog: Mapping[str, ItemUpdate]
+
+    def recommender(self) -> Recommender:
+        """The served recommender, with PyTorch in the place of ONNX Runtime."""
+        vectors = self.tables.items.vectors
+        encoder = Encoder(self.encode, vectors, self.manifest.max_len)
+        engines = Engines(encoder, _Scan(vectors), self.score, "cpu")
+        return Recommender(self.manifest, self.tables, engines, self.trends)
+
+    @torch.no_grad()
+    def encode(self, vectors: Array, events: Array, aims: Array) -> tuple[Array, Array]:
+        query, behaviors = self.net.eval()(*map(torch.from_numpy, (vectors, events, aims)))
+        return query.numpy(), behaviors.numpy()
+
+    @torch.no_grad()
+    def score(self, features: Array) -> Array:
+        logits: Array = self.blend.eval()(torch.from_numpy(features)).numpy()
+        return logits
+
+    def save(self, folder: Path) -> None:
+        """Write all but the graphs and the manifest."""
+        (folder / files.CHECKPOINT).write_bytes(save(self._modules().state_dict()))
+        (folder / files.TRENDS).write_bytes(self.trends.dump())
+        (folder / files.CATALOG).write_bytes(orjson.dumps(self.catalog))
+        self.tables.save(folder)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Model":
+        """Open a folder's checkpoint, whatever state its graphs are in."""
+        manifest = files.verify(folder, ignore=files.EXPORTED)
+        trends = Trends.restore((folder / files.TRENDS).read_bytes())
+        catalog = orjson.loads((folder / files.CATALOG).read_bytes())
+        model = cls(manifest, network_of(manifest), Blend(), Tables.load(folder), trends, catalog)
+        model._modules().load_state_dict(load_file(folder / files.CHECKPOINT))
+        return model
+
+    def _modules(self) -> nn.Module:
+        return nn.ModuleDict({"encoder": self.net, "blend": self.blend})
+
+
+class _Scan:
+    """Exact search, in PyTorch."""
+
+    def __init__(self, vectors: Array) -> None:
+        device = "cuda" if torch.cuda.is_initialized() else "cpu"  # type: ignore[no-untyped-call]
+        self._vectors = torch.from_numpy(vectors).to(device)
+
+    def top(self, queries: Array, depth: int) -> tuple[Array, Array]:
+        table = self._vectors
+        parts = torch.from_numpy(queries).to(table.device).split(max(1, _SCAN_LOGITS // len(table)))
+        best = [(part @ table.T).topk(min(depth, len(table))) for part in parts]
+        logits, rows = (torch.cat(column).cpu().numpy() for column in zip(*best, strict=True))
+        return rows, logits
+
+    def among(self, query: Array, rows: Array, depth: int) -> Array:
+        logits = (self._vectors @ torch.from_numpy(query).to(self._vectors.device)).cpu()
+        best: Array = rows[logits[rows].topk(min(depth, len(rows))).indices.numpy()]
+        return best.astype(np.int64)

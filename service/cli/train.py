@@ -1,0 +1,114 @@
+"""Commands that make models: train, export and retrain."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bitrec.model.nets.config import SASREC, Config, Settings
+from bitrec.model.runtime.errors import UserError
+from bitrec.model.runtime.requests import ItemUpdate
+from bitrec.service.cli import data
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from bitrec.model.runtime.folder import Manifest
+
+DEFAULT_MODEL = Path("bitrec-model")
+
+
+class Arch(StrEnum):
+    bitrec = "bitrec"
+    sasrec = "sasrec"
+
+
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+Dim = Annotated[
+    int, typer.Option(min=4, max=1024, help="The width of the network; an even number.")
+]
+Epochs = Annotated[int, typer.Option(min=1, help="The most epochs; validation may stop it sooner.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
+Where = Annotated[Device, typer.Option("--device", help="auto takes a GPU where there is one.")]
+
+
+@contextmanager
+def needs_training_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(f'this command needs {error.name}: pip install ".[train]"') from None
+
+
+def train(
+    logs: data.Logs,
+    out: Annotated[Path, typer.Option(help="The model folder to write.")] = DEFAULT_MODEL,
+    items: data.ItemsFile = None,
+    arch: Arch = Arch.bitrec,
+    dim: Dim = Config.dim,
+    max_len: Annotated[
+        int, typer.Option(min=2, max=512, help="Events that the encoder reads.")
+    ] = Config.max_len,
+    epochs: Epochs = Settings.epochs,
+    seed: Seed = 0,
+    device: Where = Device.auto,
+    high: Annotated[
+        str | None, typer.Option(help="The high-intensity behaviors, as in cart,purchase.")
+    ] = None,
+    columns: data.Columns = None,
+    behaviors: data.BehaviorNames = None,
+    time_format: data.TimeFormat = None,
+    skip_bad_rows: data.SkipBadRows = False,
+    archive: data.ArchiveFolder = data.DEFAULT_ARCHIVE,
+) -> None:
+    """Train on event logs, and leave a folder that can be served."""
+    from bitrec.model.runtime.folder import check_replaceable
+
+    check_replaceable(out)
+    config = Config(dim=dim, max_len=max_len, **(SASREC if arch == Arch.sasrec else {}))
+    named = None if high is None else tuple(name for name in high.split(",") if name.strip())
+    catalog = data.load_items(items, skip_bad_rows)
+    events = data.load_log(logs, columns, behaviors, time_format, skip_bad_rows, archive).events
+    if manifest := train_folder(
+        events, catalog, out, Settings(arch, config, epochs, seed, named), device
+    ):
+        print(f"Wrote model {manifest.name} to {out}")
+
+
+def train_folder(
+    events: "pl.DataFrame",
+    catalog: Mapping[str, ItemUpdate],
+    out: Path,
+    settings: Settings = Settings(),
+    device: str = "auto",
+) -> "Manifest | None":
+    """Train on `Log.events` and export. Under torchrun, only the first process writes."""
+    with needs_training_extra():
+        import rich
+
+        from bitrec.export.to_onnx import write_folder
+        from bitrec.model.training import pipeline, report
+        from bitrec.model.training.team import Team
+
+    if (trained := pipeline.train(events, catalog, settings, Team(device))) is None:
+        return None
+    model, scores = trained
+    manifest = write_folder(model, out, report.report_files(scores, model))
+    rich.print(report.table(scores) if scores else "No report: the newest events hold no target.")
+    return manifest
+
+
+def export(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = DEFAULT_MODEL) -> None:
+    """Export a folder's checkpoint again, and check ONNX against PyTorch."""
+    with needs_training_extra():
+        from bitrec.export.to_onnx import export_again
+
+    export_again(folder)
