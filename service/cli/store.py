@@ -71,7 +71,7 @@ def import_(
         int, typer.Option(envvar="BITREC_HISTORY_LENGTH", min=1, help="As given to `serve`.")
     ] = HISTORY_LENGTH,
     history_days: Annotated[
-        float, typer.Option(envvar="BITREC_HISTORY_DAYS", min=0.001, help="As given to `serve`.")
+        int, typer.Option(envvar="BITREC_HISTORY_DAYS", min=1, help="As given to `serve`.")
     ] = HISTORY_DAYS,
     max_backlog: Annotated[
         int, typer.Option(envvar="BITREC_MAX_BACKLOG", min=1, help="As given to `serve`.")

@@ -26,7 +26,6 @@ from bitrec.service.store.defaults import ARCHIVE_INTERVAL
 from bitrec.service.store.log import START, Entry
 from bitrec.service.store.store import Store
 
-DEFAULT_ARCHIVE = Path(".bitrec/archive")
 TIMEOUT = 10.0
 
 _LEASE_SECONDS = 60

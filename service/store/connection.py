@@ -47,16 +47,14 @@ class Connection:
         self._calls: set[asyncio.Task[Any]] = set()
         self.clustered = isinstance(self._client, RedisCluster)
 
-    async def run(
-        self, script: Script, route: Sequence[str], *args: Any, timeout: float | None = None
-    ) -> Any:
+    async def run(self, script: Script, route: Sequence[str], *args: Any) -> Any:
         """Run a script on the server that holds the keys in `route`."""
         # A call outlives a caller who gives up. It reads its own reply, and if none comes, the
         # library's own timeout is what makes it look for a new primary.
         call = asyncio.create_task(self._evaluate(script, route, _pack(args)))
         self._calls.add(call)
         call.add_done_callback(self._forget)
-        await asyncio.wait((call,), timeout=timeout or self._timeout)
+        await asyncio.wait((call,), timeout=self._timeout)
         if not call.done():
             raise StoreError(f"Redis at {self.name} did not answer in time")
         try:

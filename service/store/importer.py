@@ -34,7 +34,7 @@ def import_log(
     model: Path | None = None,
     archive: Path | None = None,
     history_length: int = HISTORY_LENGTH,
-    history_days: float = HISTORY_DAYS,
+    history_days: int = HISTORY_DAYS,
     max_backlog: int = MAX_BACKLOG,
     progress: Callable[[int], object] = lambda count: None,
 ) -> Counter[Outcome]:

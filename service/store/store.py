@@ -54,12 +54,12 @@ class Store:
         self,
         url: str,
         history_length: int = HISTORY_LENGTH,
-        history_days: float = HISTORY_DAYS,
+        history_days: int = HISTORY_DAYS,
         max_backlog: int = MAX_BACKLOG,
         timeout: float = 2.0,
     ) -> None:
         self.history_length = history_length
-        self._history_seconds = max(1, round(history_days * 86_400))
+        self._history_seconds = history_days * 86_400
         self._max_log = -(-max_backlog // len(keys.SHARDS))
         self._redis = Connection(url, timeout)
         self.log = Log(self._redis)
@@ -86,16 +86,15 @@ class Store:
 
     async def exchange(
         self,
-        writes: Sequence[Event] | Sequence[PastEvent],
+        writes: Sequence[PastEvent | Event],
         reads: Sequence[str],
-        timeout: float | None = None,
     ) -> tuple[bytes, list[History]]:
         """Store events in order and then read histories, in one round trip.
 
         Returns an `Outcome` for each write and a history for each read.
         """
         if not self._redis.clustered:
-            return await self._exchange((), writes, reads, timeout)
+            return await self._exchange((), writes, reads)
 
         places: dict[int, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for place, event in enumerate(writes):
@@ -104,9 +103,7 @@ class Store:
             places[keys.shard_of(user)][1].append(place)
         replies = await asyncio.gather(
             *(
-                self._exchange(
-                    [keys.LOGS[shard]], [writes[i] for i in w], [reads[i] for i in r], timeout
-                )
+                self._exchange([keys.LOGS[shard]], [writes[i] for i in w], [reads[i] for i in r])
                 for shard, (w, r) in places.items()
             )
         )
@@ -119,12 +116,10 @@ class Store:
         return bytes(outcomes), histories
 
     async def _exchange(
-        self, route: Sequence[str], writes: object, reads: object, timeout: float | None
+        self, route: Sequence[str], writes: object, reads: object
     ) -> tuple[bytes, list[History]]:
         limits = self.history_length, self._history_seconds, self._max_log
-        outcomes, packed = await self._redis.run(
-            _EXCHANGE, route, writes, reads, *limits, timeout=timeout
-        )
+        outcomes, packed = await self._redis.run(_EXCHANGE, route, writes, reads, *limits)
         return outcomes, [History(h[1::3], h[2::3], h[::3]) for h in msgpack.unpackb(packed)]
 
     async def merge(self, visitor: str, user: str) -> int:
