@@ -14,8 +14,6 @@ from bitrec.service.settings import Settings
 from bitrec.service.store.feed import Feed, Update
 from bitrec.service.store.store import Store
 
-_LONGEST_PAUSE = 30
-
 
 class Replica:
     def __init__(
@@ -42,10 +40,8 @@ class Replica:
         return False
 
     async def keep_fresh(self) -> None:
-        # News waits one pause in the worker that took it and another in the one that reads it.
-        pause = min((self._settings.refresh_seconds or 1) / 2, _LONGEST_PAUSE)
         while True:
-            await asyncio.sleep(pause)
+            await asyncio.sleep(self._settings.poll_seconds)
             await self.refresh(self._settings.write_timeout)
 
     async def adopt(self, recommender: Recommender) -> None:

@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from bitrec.model.runtime.errors import UserError
 from bitrec.service.store.defaults import DEFAULT_FOLDER, HISTORY_DAYS, HISTORY_LENGTH, MAX_BACKLOG
 
+_LONGEST_POLL = 10
 _PASSWORDS = re.compile(r"(?<=:)(?!//).+(?=@)|(?<=password=)[^&]+")
 
 
@@ -73,6 +74,11 @@ class Settings(BaseSettings):
         if not (key and key.isascii() and key.isprintable()):
             raise ValueError("a key must be printable ASCII, such as `openssl rand -hex 32` gives")
         return key
+
+    @property
+    def poll_seconds(self) -> float:
+        """News waits one poll in the worker that took it and another in the one that reads it."""
+        return min((self.refresh_seconds or 1) / 2, _LONGEST_POLL)
 
     @property
     def keys(self) -> list[str]:

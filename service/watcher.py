@@ -16,8 +16,6 @@ from bitrec.service.store.connection import StoreError
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.5
-
 
 def load(settings: Settings) -> Recommender:
     threads = max(1, available_cpus() // settings.workers)
@@ -35,9 +33,12 @@ def settle_memory() -> None:
 
 async def watch(settings: Settings, replica: Replica) -> None:
     """Follow the folder. The old model serves until the new one is warm, and on if it is bad."""
-    seen = None
+    seen, swapped = None, False
     while True:
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(settings.poll_seconds)
+        if swapped:  # by now, requests have let go of the old model
+            settle_memory()
+            swapped = False
         state = await asyncio.to_thread(_state, settings.model)
         if state == seen:
             continue
@@ -52,8 +53,6 @@ async def watch(settings: Settings, replica: Replica) -> None:
         if swapped:
             metrics.MODEL_SWAPS.labels("loaded").inc()
             log.info("model switched", extra={"model": replica.recommender.manifest.name})
-            await asyncio.sleep(_POLL_SECONDS)  # for the requests that still hold the old model
-            settle_memory()
 
 
 async def _swap(settings: Settings, replica: Replica) -> bool:
@@ -65,7 +64,7 @@ async def _swap(settings: Settings, replica: Replica) -> bool:
             await replica.adopt(recommender)
             return True
         except StoreError:  # without the catalogue, it would list unavailable items
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(settings.poll_seconds)
 
 
 def _state(folder: Path) -> set[tuple[int, int, int]]:

@@ -76,8 +76,9 @@ Time = Annotated[
 ]
 
 
+@with_config(ConfigDict(extra="ignore"))
 class PastEvent(TypedDict):
-    """An event of a history that is given rather than stored."""
+    """An event of a given history. Other fields, as in `GET /users/{user}`, are passed over."""
 
     item: Id
     behavior: Behavior
