@@ -5,7 +5,7 @@
 #   docker compose run --rm job train /logs/events.csv
 #   docker compose run --rm job import /logs/events.csv
 #   docker compose up -d
-#   docker compose run --rm job retrain /logs/events.csv .bitrec/archive    # daily, from cron
+#   docker compose run --rm job retrain .bitrec/archive    # daily, from cron
 
 x-bitrec: &bitrec
   init: true

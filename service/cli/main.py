@@ -5,7 +5,7 @@ import sys
 import typer
 
 from bitrec.model.runtime.errors import UserError
-from bitrec.service.cli import data, release, serve, store, train
+from bitrec.service.cli import data, demo, release, serve, store, train
 
 app = typer.Typer(
     help="Real-time next-item recommendations from your own event log.",
@@ -20,6 +20,7 @@ def _group() -> None:
     pass
 
 
+app.command()(demo.demo)
 app.command()(data.inspect)
 app.command()(data.simulate)
 app.command()(train.train)

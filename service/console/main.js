@@ -24,7 +24,7 @@ async function showReport(exists) {
   // The empty sandbox lets the report run no script and reach nothing of this page.
   const content = exists
     ? el("iframe", { title: "Model report", sandbox: "", srcdoc: await (await call("console/report")).text() })
-    : empty("p", "This model has no report. `bitrec evaluate` scores it on a log.");
+    : empty("p", "This model has no report: its log was too small to hold any events out.");
   $("report").replaceChildren(content);
 }
 

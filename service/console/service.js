@@ -22,8 +22,8 @@ export function showService({ model, traffic, outcomes }) {
     Events: count(traffic.events),
     "Median latency": milliseconds(0.5),
     "99th percentile": milliseconds(0.99),
-    "Click rate": percent(outcomes?.clicked / outcomes?.served),
-    "Purchase rate": percent(outcomes?.purchased / outcomes?.served),
+    "Click rate, last hour": percent(outcomes?.clicked / outcomes?.served),
+    "Purchase rate, last hour": percent(outcomes?.purchased / outcomes?.served),
   });
   $("traffic-chart").replaceChildren(chart(points, { requests: "violet", events: "green", errors: "red" }));
   $("latency-chart").replaceChildren(chart(points, { p50: "violet", p99: "amber" }));
@@ -45,8 +45,8 @@ export function showService({ model, traffic, outcomes }) {
   );
   facts($("outcomes"), {
     "Lists served": count(outcomes?.served),
-    Clicks: count(outcomes?.clicked),
-    Purchases: count(outcomes?.purchased),
+    "Led to a click": count(outcomes?.clicked),
+    "Led to a purchase": count(outcomes?.purchased),
   });
 }
 
