@@ -88,7 +88,7 @@ class Sieve:
         where = f"{self.table.unit} {self.table.rows[LINE][index]}"
         if values is None:
             return where
-        return f"{where} ({values[index : index + 1].cast(pl.String).item()[:40]!r})"
+        return f"{where} ({str(values[index])[:40]!r})"
 
     def stop_if_many(self, *, skip_bad_rows: bool) -> None:
         rows = len(self.keep)

@@ -54,9 +54,10 @@ class Log:
         names = [f"{name[:40]!r} {count:,}" for name, count in self.behaviors.items()]
         lines = [
             *self.notes,
-            "{rows:,} events of {users:,} users on {items:,} items, from {start} to {end}\n"
-            "{duplicates:,} duplicates, {skipped:,} rows skipped".format_map(self.summary())
-            + (f", {self.erased:,} events of erased users dropped" if self.erased else ""),
+            "events: {rows:,}, from {start} to {end}\n"
+            "users: {users:,}, items: {items:,}, duplicates: {duplicates:,}, "
+            "rows skipped: {skipped:,}".format_map(self.summary())
+            + (f", erased users' events: {self.erased:,}" if self.erased else ""),
             "behaviors: " + ", ".join(names[:20]) + (", ..." if names[20:] else ""),
         ]
         if all(name.isdecimal() for name in self.behaviors):

@@ -122,8 +122,10 @@ def _times(sieve: Sieve, roles: Mapping[str, str], option: str | None) -> tuple[
     rows = sieve.table.rows
     column = roles.get("timestamp") or roles["date"]
     cells, said = rows[column], _quote(column, sieve.table)
-    if "date" in roles and cells.drop_nulls().head(10).cast(pl.String).str.contains(_CLOCK).any():
-        cells = rows[roles["date"]].cast(pl.String) + " " + cells.cast(pl.String)
+    # Polars cannot print a Datetime that is far out of range, as one in the wrong unit is.
+    shown = cells.to_physical() if cells.dtype == pl.Datetime else cells
+    if "date" in roles and shown.drop_nulls().head(10).cast(pl.String).str.contains(_CLOCK).any():
+        shown = cells = rows[roles["date"]].cast(pl.String) + " " + cells.cast(pl.String)
         said = f"{_quote(roles['date'], sieve.table)} and {said}"
     try:
         times = read_times(cells, option)
@@ -133,12 +135,10 @@ def _times(sieve: Sieve, roles: Mapping[str, str], option: str | None) -> tuple[
             "year is ambiguous; add --time-format day-first, month-first or year-first"
         ) from None
     if times.has_nulls():
-        sieve.reject(
-            times.is_null() & (cells.is_null() | cells.cast(pl.String).eq("")), "no timestamp"
-        )
-        serial = cells.cast(pl.String).str.contains(r"^[345][0-9]{4}([.,][0-9]+)?$")
+        unread, text = times.is_null(), shown.cast(pl.String).fill_null("")
+        sieve.reject(unread & (text == ""), "no timestamp")
         reason = "timestamp like a spreadsheet's serial date; if so, add --time-format excel"
-        sieve.reject(times.is_null() & serial, reason, cells)
+        sieve.reject(unread & text.str.contains(r"^[345][0-9]{4}([.,][0-9]+)?$"), reason, text)
         reason = "timestamp unreadable (see --time-format), before 1990 or in the future"
-        sieve.reject(times.is_null(), reason, cells)
+        sieve.reject(unread, reason, text)
     return times, said

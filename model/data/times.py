@@ -1,5 +1,8 @@
 """A column of times in any common spelling, as microseconds, within the limits of the HTTP API."""
 
+from collections.abc import Callable
+from functools import partial
+
 import polars as pl
 
 from bitrec.model.runtime.errors import UserError
@@ -52,11 +55,16 @@ def read_times(column: pl.Series, option: str | None = None) -> pl.Series:
     """Null where a value is unreadable, before 1990 or in the future."""
     if column.dtype in (pl.Datetime, pl.Date):
         times = column.dt.epoch("us")
-    elif column.dtype.is_numeric() and option is None and not column.lt(10**8).any():
+    elif column.dtype.is_numeric() and option is None and not _has_day_numbers(column):
         times = _from_epoch(column)
     else:
         times = _from_text(column.cast(pl.String).str.strip_chars(), option)
     return times.set(~times.is_between(EARLIEST, now() + MAX_AHEAD), None).alias("time")
+
+
+def _has_day_numbers(numbers: pl.Series) -> bool:
+    """Whether any is small enough to be a date such as 20240131, which is read as text."""
+    return (numbers.cast(pl.Float64) < 1e8).any()
 
 
 def _from_epoch(numbers: pl.Series) -> pl.Series:
@@ -72,12 +80,13 @@ def _from_text(text: pl.Series, option: str | None) -> pl.Series:
     custom = [option] if option and "%" in option else []
     patterns = [it for it in _ISO if _by_pattern(text.head(100), it).count()]
     times = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
-    for read in (
-        *(lambda rest, it=it: _by_pattern(rest, it) for it in custom + patterns),
+    readers: list[Callable[[pl.Series], pl.Series]] = [
+        *(partial(_by_pattern, pattern=pattern) for pattern in custom + patterns),
         *([_from_serial] if option == "excel" else []),
         _from_digits,
-        lambda rest: _from_spelled(rest, option),
-    ):
+        partial(_from_spelled, option=option),
+    ]
+    for read in readers:
         pending = (times.is_null() & text.is_not_null()).arg_true()
         if pending.is_empty():
             break
@@ -112,8 +121,8 @@ def _from_digits(text: pl.Series) -> pl.Series:
 def _from_spelled(text: pl.Series, option: str | None) -> pl.Series:
     values = text.unique(maintain_order=True)
     cell = pl.first()
-    digits = pl.when(cell.str.contains(_GROUPED)).then(cell.str.replace_all(r"\D", ""))
-    digits = digits.otherwise(cell.str.replace(",", ".", literal=True))
+    grouped = pl.when(cell.str.contains(_GROUPED)).then(cell.str.replace_all(r"\D", ""))
+    digits = grouped.otherwise(cell.str.replace(",", ".", literal=True))
     numbers = _from_digits(values.to_frame().select(digits).to_series())
     spelled = (
         values.str.to_lowercase().str.replace(_COMPACT, "$1-$2-$3$4:$5:$6").str.strip_suffix("::")

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bitrec.model.data.log import read_log
 from bitrec.model.data.times import read_times
 from bitrec.model.runtime.errors import UserError
 from bitrec.model.runtime.events import MINUTE, now, parse_time
@@ -111,3 +112,9 @@ def test_the_flag_settles_ambiguous_dates(read):
 def test_serial_dates_name_the_flag(read):
     with pytest.raises(UserError, match="--time-format excel"):
         read(log_of("45244.5"))
+
+
+def test_a_datetime_in_the_wrong_unit_is_a_bad_row(tmp_path):
+    times = pl.Series([TIME // 1000, TIME]).cast(pl.Datetime("ms"))
+    pl.DataFrame({"user": "u", "item": "i", "timestamp": times}).write_parquet(tmp_path / "a.pq")
+    assert f"row 2 ('{TIME}')" in read_log([tmp_path]).describe()
