@@ -79,7 +79,9 @@ class Archiver:
                     )
                 reported = str(error)
             if last:
-                return await self.release()
+                if not reported:  # a Redis that has just failed would only delay the exit
+                    await self.release()
+                return
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), interval)
 
@@ -131,6 +133,9 @@ def stop_on_signals() -> asyncio.Event:
 @contextmanager
 def archiving(url: str, folder: Path) -> Iterator[None]:
     """Run an archiver in a child process meanwhile, restart it if it dies, and let it finish."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise UserError(f"cannot write to {folder}; give --archive another folder")
     # The child stops when the pipe closes, which it also does if this process is killed.
     child_end, own_end = os.pipe()
     finished = threading.Event()

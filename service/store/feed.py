@@ -19,6 +19,8 @@ from bitrec.service.store.log import START
 from bitrec.service.store.store import Page, Store
 
 _BATCH_EVENTS = 2_000
+# A cluster may go on taking events while the server of the shared keys is away.
+_MAX_WAITING = 100_000
 _NEVER = 2**52  # later than any version of the catalogue
 
 
@@ -57,14 +59,16 @@ class Feed:
 
     def add(self, events: Iterable[Event]) -> None:
         """Note stored events of known behaviours, for the trends."""
-        self._events.extend(events)
+        if self._unconfirmed is None or len(self._events) < _MAX_WAITING:
+            self._events.extend(events)
 
     def count(self, name: str, n: int = 1) -> None:
         self.counts[name] += n
 
     def credit(self, recommendation_id: str, name: str) -> None:
         """Count `name` once for this list, however many events and workers report it."""
-        self._credits.add((recommendation_id, name))
+        if len(self._credits) < _MAX_WAITING:
+            self._credits.add((recommendation_id, name))
 
     async def refresh(self) -> Update:
         """Exchange changes in one round trip. Apply updates in the order they are returned."""
