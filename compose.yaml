@@ -43,7 +43,10 @@ services:
   redis:
     image: redis:7.2
     restart: unless-stopped
-    command: ["redis-server", "--appendonly", "yes", "--requirepass", "${REDIS_PASSWORD:?set it in .env}"]
+    # With `always`, an event is on disk before it is acknowledged.
+    command: >-
+      redis-server --appendonly yes --appendfsync always
+      --requirepass "${REDIS_PASSWORD:?set it in .env}"
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
     healthcheck:

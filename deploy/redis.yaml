@@ -20,7 +20,8 @@ spec:
       containers:
         - name: redis
           image: redis:7.2
-          args: [redis-server, --appendonly, "yes", --requirepass, $(REDISCLI_AUTH)]
+          # With `always`, an event is on disk before it is acknowledged.
+          args: [redis-server, --appendonly, "yes", --appendfsync, always, --requirepass, $(REDISCLI_AUTH)]
           env:
             - name: REDISCLI_AUTH
               valueFrom: { secretKeyRef: { name: bitrec, key: redis-password } }

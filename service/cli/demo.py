@@ -12,7 +12,8 @@ from bitrec.service.cli.store import import_
 from bitrec.service.cli.train import train
 
 _FOLDER = Path("bitrec-demo")
-_USERS, _ITEMS, _EVENTS = 1_500, 400, 30_000
+_USERS, _ITEMS, _EVENTS = 1_200, 300, 20_000
+_MAX_LEN, _EPOCHS = 20, 4  # less than the defaults, for a short wait
 
 _WELCOME = """
 A simulated shop is running, with users u1 to u{users}. Open its console:
@@ -52,7 +53,14 @@ def demo(
         if not _is_intact(model):
             if not items.exists():
                 simulate(log, _USERS, _ITEMS, _EVENTS, items_out=items, end=format_time(now()))
-            train([str(log)], out=model, items=items, archive=archive)
+            train(
+                [str(log)],
+                out=model,
+                items=items,
+                max_len=_MAX_LEN,
+                epochs=_EPOCHS,
+                archive=archive,
+            )
         import_([str(log)], model=model, items=items, data=data, archive=archive)
         serve(settings, _welcome)
 

@@ -7,6 +7,7 @@ function numbers(options) {
 
 export const count = numbers({ maximumFractionDigits: 0 });
 export const short = numbers({ notation: "compact", maximumSignificantDigits: 3 });
+export const score = numbers({ maximumSignificantDigits: 2 });
 export const percent = numbers({ style: "percent", maximumFractionDigits: 1 });
 
 const UNITS = [["day", 86_400], ["hour", 3_600], ["minute", 60]];

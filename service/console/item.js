@@ -11,7 +11,8 @@ const SHAPES = [
   "M-5 5A10 10 0 0 1 5-5A10 10 0 0 1-5 5",
 ];
 const [COLUMNS, ROWS] = [6, 2];
-const HUES = [0, 20, 40, 135, 155, 175, 200, 225, 250, 275, 300, 330]; // dark yellows look muddy
+const HUES = [280, 170, 20, 235, 330, 55, 140, 200, 305, 0, 258, 38]; // neighbours differ most
+const categories = new Map(); // each one's place in HUES, in the order in which they appear
 
 export const nameOf = (entry) => entry.title || entry.item;
 
@@ -34,7 +35,8 @@ const isWeb = (address) => /^https?:\/\//i.test(address ?? "");
 // The category picks the colour and the id the shapes, so an item is recognised in every panel.
 function pattern({ item, category }) {
   const pick = picker(item);
-  const hue = HUES[picker(category ?? item)(HUES.length)] + pick(14);
+  if (!categories.has(category)) categories.set(category, categories.size % HUES.length);
+  const hue = HUES[category ? categories.get(category) : pick(HUES.length)] + pick(14);
   const shades = ["93% .035", "85% .075", "72% .12", "60% .14"];
   const shade = (index) => `oklch(${shades[index]} ${hue - 4 * index})`;
   const tiles = Array.from({ length: COLUMNS * ROWS }, (_, cell) => {

@@ -1,6 +1,7 @@
 // The recommended list, as cards that slide to their new places.
 
 import { $, el, empty } from "./dom.js";
+import { score } from "./format.js";
 import { nameOf, picture, title } from "./item.js";
 import { model, tone } from "./model.js";
 
@@ -45,8 +46,8 @@ function card(entry, rank, change, why, act) {
     el(
       "small",
       {},
-      el("span", {}, entry.category ?? (entry.title && entry.item)),
-      el("span", { title: "Score" }, entry.score.toFixed(3)),
+      el("span", {}, entry.category ?? (entry.title ? entry.item : "Score")),
+      el("span", { title: "Score" }, score(entry.score)),
     ),
     why,
     el("span", { className: "actions", role: "group", ariaLabel: nameOf(entry) }, ...buttons),

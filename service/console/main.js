@@ -13,10 +13,10 @@ const PAGES = ["playground", "service", "report"];
 let shown; // the model that the playground and the report were last loaded for
 
 function showPage() {
-  const current = PAGES.find((page) => location.hash === `#${page}`) ?? PAGES[0];
+  const current = PAGES.find((page) => location.hash === `#/${page}`) ?? PAGES[0];
   for (const page of PAGES) {
     $(page).hidden = page !== current;
-    document.querySelector(`nav [href="#${page}"]`).ariaCurrent = page === current ? "page" : null;
+    document.querySelector(`nav [href="#/${page}"]`).ariaCurrent = page === current ? "page" : null;
   }
 }
 

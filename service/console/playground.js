@@ -15,7 +15,7 @@ const SOURCES = {
 };
 const JOURNEY_STEPS = 5;
 const SUGGESTED_ITEMS = 500;
-const SUGGESTED_USERS = 5;
+const SUGGESTED_USERS = 4;
 
 const fields = $("options").elements;
 const known = new Map(); // every item that a reply has named, by id
