@@ -6,6 +6,7 @@ request waits for nobody and batches grow with the load.
 
 import asyncio
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
@@ -39,7 +40,7 @@ class Batcher(Generic[Job, Result]):
         self._waiting: deque[tuple[Job, asyncio.Future[Result], float]] = deque()
         self._running: list[tuple[Job, asyncio.Future[Result], float]] = []
         self._task: asyncio.Task[None] | None = None
-        self._clock = self._began = 0.0
+        self._clock = self._began = self._next_deadline = 0.0
         self._ticking = self._failing = False
         self._seconds = metrics.STAGE_SECONDS.labels(stage)
         self._sizes = metrics.BATCH_SIZE.labels(stage)
@@ -49,8 +50,9 @@ class Batcher(Generic[Job, Result]):
         """The job's result, or `Unavailable` after `patience` seconds without one."""
         if self._running and self._clock - self._began >= patience:
             raise self._late()  # the batch ahead has already taken longer than this job would wait
-        future = self._loop.create_future()
-        self._waiting.append((job, future, self._clock + patience))
+        future, deadline = self._loop.create_future(), self._clock + patience
+        self._waiting.append((job, future, deadline))
+        self._next_deadline = min(self._next_deadline, deadline)
         if self._task is None:
             self._task = self._loop.create_task(self._drain())
         if not self._ticking:
@@ -81,7 +83,8 @@ class Batcher(Generic[Job, Result]):
             results = await self._run(jobs)
         except Exception as error:
             if not self._failing:
-                log.error("stage failing", extra={"stage": self._stage}, exc_info=error)
+                fields = {"stage": self._stage, "error": str(error)}
+                log.error("stage failing", extra=fields, exc_info=not isinstance(error, OSError))
             self._failing = True
             return [Unavailable(f"the {self._stage} stage failed") for _ in jobs]
         if self._failing:
@@ -102,14 +105,21 @@ class Batcher(Generic[Job, Result]):
         elapsed = time.perf_counter() - wall
         busy = elapsed > 2 * _TICK or time.process_time() - cpu > elapsed / 2
         self._clock += min(elapsed, 2 * _TICK) / (4 if busy else 1)
-        for _, future, deadline in (*self._running, *self._waiting):
-            if deadline <= self._clock and not future.done():
-                future.set_exception(self._late())
-        self._waiting = deque(entry for entry in self._waiting if not entry[1].done())
+        if self._clock >= self._next_deadline:
+            self._expire()
         self._depth.set(len(self._waiting))
         self._ticking = False
         if self._running or self._waiting:
             self._wind()
+
+    def _expire(self) -> None:
+        self._next_deadline = math.inf
+        for _, future, deadline in (*self._running, *self._waiting):
+            if deadline > self._clock:
+                self._next_deadline = min(self._next_deadline, deadline)
+            elif not future.done():
+                future.set_exception(self._late())
+        self._waiting = deque(entry for entry in self._waiting if not entry[1].done())
 
     def _late(self) -> Unavailable:
         return Unavailable(f"the {self._stage} stage did not answer in time")

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import math
 import multiprocessing
+import resource
 import signal
 import socket
 from collections.abc import Callable
@@ -28,6 +29,10 @@ _KEEP_ALIVE_SECONDS = 75
 _SHUTDOWN_SECONDS = 15
 # Requests make many short-lived objects and few cycles: collecting often only costs time.
 _GC_THRESHOLD = 20_000
+# uvloop accepts one connection per listener in each turn of the loop. Under load turns are long,
+# and with one listener, new connections and health checks would wait in the kernel for seconds.
+_EXTRA_LISTENERS = 31
+_OPEN_FILES = 16_384  # the usual 1,024 would run out before a queue is full
 
 
 def run(
@@ -38,6 +43,8 @@ def run(
     With `early`, health checks are answered during warm-up, and other requests wait for it.
     """
     gc.set_threshold(_GC_THRESHOLD)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     uvloop.run(_run(settings, listener, on_ready, early))
 
 
@@ -56,7 +63,9 @@ async def _run(
     server = _server(settings, starting)
     if not early:
         await starting
-    serving = asyncio.create_task(server.serve([listener]))
+    serving = asyncio.create_task(
+        server.serve([listener, *(listener.dup() for _ in range(_EXTRA_LISTENERS))])
+    )
     try:
         engine = await starting
         on_ready()

@@ -6,6 +6,7 @@ The two busiest routes are called from here directly (see `shortcuts`); the rest
 import asyncio
 from functools import cache
 from time import perf_counter
+from typing import NoReturn
 from urllib.parse import unquote_to_bytes
 
 from prometheus_client import Histogram
@@ -28,8 +29,8 @@ MAX_BODY = 4 << 20
 # The first parts of the paths that do work. Each has its own queue limit and its own metrics.
 _SECTIONS = ("events", "recommend", "journey", "rank", "similar", "items", "users", "merge")
 _BYTES_PER_PLACE = 16 << 10  # a large body takes several places in the queue
-# Clients that are refused at once come back at once, and refusing them would use up the CPU.
-_SHED_PAUSE = 0.2
+_REFUSALS_PER_SECOND = 500
+_SHORTEST_HOLD, _LONGEST_HOLD = 0.05, 3.0
 
 
 class Gate:
@@ -37,6 +38,7 @@ class Gate:
         self._app, self._engine, self._access = app, engine, Access(settings)
         self._limit = settings.max_pending
         self._pending = dict.fromkeys(_SECTIONS, 0)
+        self._held = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, status = perf_counter(), 500
@@ -46,8 +48,7 @@ class Gate:
             self._access.check(scope["path"], section, headers)
             _check_url(scope)
             if section in self._pending:
-                body = await _read_body(headers, receive) if scope["method"] != "GET" else b""
-                status = await self._admit(section, scope, body, receive, send)
+                status = await self._admit(section, scope, headers, receive, send)
             else:
                 await self._app(scope, receive, send)
         except EXPECTED_ERRORS as error:
@@ -61,13 +62,14 @@ class Gate:
                 _timer(section, status).observe(perf_counter() - started)
 
     async def _admit(
-        self, section: str, scope: Scope, body: bytes, receive: Receive, send: Send
+        self, section: str, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send
     ) -> int:
         """Answer the request if its queue has room, and return the status."""
+        body = b""
+        if scope["method"] != "GET" and self._pending[section] < self._limit:
+            body = await _read_body(headers, receive)  # holds no place: a sender may be slow
         if self._pending[section] >= self._limit:
-            metrics.SHED.inc()
-            await asyncio.sleep(_SHED_PAUSE)
-            raise Unavailable("overloaded; nothing was stored")
+            await self._shed()
         places = 1 + (len(body) + len(scope["query_string"])) // _BYTES_PER_PLACE
         self._pending[section] += places
         try:
@@ -79,6 +81,17 @@ class Gate:
             return await self._through_fastapi(scope, body, send)
         finally:
             self._pending[section] -= places
+
+    async def _shed(self) -> NoReturn:
+        """Refuse at a steady pace. Refused clients come back, and would crowd out the others."""
+        metrics.SHED.inc()
+        self._held += 1
+        try:
+            turn = self._held / _REFUSALS_PER_SECOND
+            await asyncio.sleep(min(max(turn, _SHORTEST_HOLD), _LONGEST_HOLD))
+        finally:
+            self._held -= 1
+        raise Unavailable("overloaded; nothing was stored")
 
     async def _through_fastapi(self, scope: Scope, body: bytes, send: Send) -> int:
         status = 500
