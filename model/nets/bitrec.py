@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from bitrec.model.nets.config import Config
 from bitrec.model.nets.hba import MASKED, HBABias
@@ -31,25 +32,43 @@ class Block(nn.Module):
         self.beta = nn.Parameter(torch.ones(config.heads, 1, 1))
         self.gamma = nn.Parameter(torch.ones(config.heads, 1, 1))
 
-    def forward(
-        self, x: Tensor, mask: Tensor, hba: Tensor | None, tre: Tensor | None, last_only: bool
-    ) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor, hba: Tensor | None, tre: Tensor | None) -> Tensor:
         """Equations 17 and 18. The mask and the biases are (B, 1, L, L)."""
-
-        def rows(tensor: Tensor) -> Tensor:
-            return tensor[..., -1:, :] if last_only else tensor
-
-        def by_head(tensor: Tensor) -> Tensor:
-            return tensor.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-
         normed = self.before_attention(x)
-        q, (k, v) = by_head(self.q(rows(normed))), map(by_head, self.kv(normed).chunk(2, -1))
-        scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[-1]) + rows(mask)
+        keys, values = self.kv.weight.chunk(2)
+        q, k, v = (
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for part in (self.q(normed), linear(normed, keys), linear(normed, values))
+        )
+        weights = self._weights(q @ k.transpose(2, 3), mask, hba, tre)
+        return self._finish(x, (weights @ v).transpose(1, 2).flatten(2))
+
+    def last(self, x: Tensor, mask: Tensor, hba: Tensor | None, tre: Tensor | None) -> Tensor:
+        """The last row of `forward`, (B, d), with no key or value computed for any event.
+
+        The one query goes back through the key weights, and the value weights come after the sum.
+        """
+        normed = self.before_attention(x)
+        keys, values = self.kv.weight.view(2, self.heads, -1, x.shape[-1])
+        q = self.q(normed[:, -1]).unflatten(-1, (self.heads, -1)).transpose(0, 1)
+        products = (q @ keys).transpose(0, 1) @ normed.transpose(1, 2)
+        hba, tre = (None if bias is None else bias[:, :, -1:] for bias in (hba, tre))
+        weights = self._weights(products[:, :, None], mask[:, :, -1:], hba, tre).squeeze(2)
+        heads = (weights @ normed).transpose(0, 1) @ values.transpose(1, 2)
+        return self._finish(x[:, -1], heads.transpose(0, 1).flatten(1))
+
+    def _weights(
+        self, products: Tensor, mask: Tensor, hba: Tensor | None, tre: Tensor | None
+    ) -> Tensor:
+        scores = products / math.sqrt(self.q.out_features // self.heads) + mask
         if hba is not None:
-            scores = scores + self.beta * rows(hba)
+            scores = scores + self.beta * hba
         if tre is not None:
-            scores = scores + self.gamma * rows(tre)
-        x = rows(x) + self.dropout(self.out((scores.softmax(-1) @ v).transpose(1, 2).flatten(2)))
+            scores = scores + self.gamma * tre
+        return scores.softmax(-1)
+
+    def _finish(self, x: Tensor, attended: Tensor) -> Tensor:
+        x = x + self.dropout(self.out(attended))
         out: Tensor = x + self.dropout(self.mlp(self.before_mlp(x)))
         return out
 
@@ -81,11 +100,11 @@ class BITRec(nn.Module):
 
     def forward(self, vectors: Tensor, events: Tensor, aims: Tensor) -> tuple[Tensor, Tensor]:
         """What serving runs: each history's query (B, d) and next-behaviour chances."""
-        state = self.states(vectors, events, last_only=True)[:, 0]
+        state = self.states(vectors, events, last_only=True)
         return self.query(state, aims), self.next_behavior(state).softmax(-1)
 
     def states(self, vectors: Tensor, events: Tensor, last_only: bool = False) -> Tensor:
-        """(B, L, d): each position's summary of the events up to it."""
+        """(B, L, d): each position's summary of the events up to it. `last_only` gives (B, d)."""
         behaviors, categories = events[..., BEHAVIOR], events[..., CATEGORY]
         real = behaviors != PADDING
         behaviors = behaviors * real
@@ -97,7 +116,7 @@ class BITRec(nn.Module):
         positions = (real.long().cumsum(1) - 1) * real
 
         h = item + behavior if self.config.behavior_embedding else item  # equation 3
-        h = self.dropout((h + self.position(positions)) / INIT_SCALE / 4)
+        h = self.dropout((h + self.position(positions)) / (4 * INIT_SCALE))
         steps = torch.arange(events.shape[1], device=events.device)
         visible = ((steps[:, None] >= steps) & real[:, None, :]).float()
         high = self.high[behaviors]
@@ -108,7 +127,8 @@ class BITRec(nn.Module):
             tre = self.tre(item, behavior, category, events, high, visible)[:, None]
         mask = ((1 - visible) * MASKED)[:, None]
         for block in self.blocks:
-            h = block(h, mask, hba, tre, last_only and block is self.blocks[-1])
+            step = block.last if last_only and block is self.blocks[-1] else block
+            h = step(h, mask, hba, tre)
         state: Tensor = self.norm(h)
         return state
 

@@ -28,12 +28,14 @@ class HBABias(nn.Module):
 
         Both masks are 0 or 1; `visible[i, j]` says that j is an event at or before i.
         """
-        q, k, v = self.qkv(h).chunk(3, -1)
-        scores = q @ k.transpose(1, 2) / math.sqrt(h.shape[-1])
+        q, k, v = self.qkv.weight.chunk(3)
+        # (h Q')(h K')' with the two weights multiplied first, which export does once and for all.
+        scores = h @ (q.T @ k / math.sqrt(h.shape[-1])) @ h.transpose(1, 2)
+        values = h @ v.T
 
         def channel(mask: Tensor) -> Tensor:
             # The last product makes a channel with no event a zero vector.
-            return ((scores + (1 - mask) * MASKED).softmax(-1) * mask) @ v
+            return ((scores + (1 - mask) * MASKED).softmax(-1) * mask) @ values
 
         # Equation 6 picks a channel by i's intensity, so mask by "as intense as i" directly.
         if self.split:
@@ -47,10 +49,10 @@ class HBABias(nn.Module):
         of_i = self.of_i(torch.cat([h, fused], -1)).transpose(1, 2)
         of_j = self.of_j(torch.cat([behavior, item], -1)).transpose(1, 2)
         hidden = (of_i[:, :, :, None] + of_j[:, :, None, :]).relu()
-        return per_pair(self.out, hidden.flatten(2)).view_as(visible) * visible
+        return per_pair(self.out.weight, hidden).squeeze(1) * visible
 
 
-def per_pair(layer: nn.Linear, channels: Tensor) -> Tensor:
-    """A linear layer over (B, channels, pairs). With pairs last, every pass runs in SIMD."""
-    out = layer.weight.expand(channels.shape[0], -1, -1) @ channels
-    return out if layer.bias is None else out + layer.bias[:, None]
+def per_pair(weight: Tensor, channels: Tensor) -> Tensor:
+    """A linear map of (B, channels, L, L). With pairs last, every pass runs in SIMD."""
+    out = weight.expand(channels.shape[0], -1, -1) @ channels.flatten(2)
+    return out.view(-1, len(weight), *channels.shape[2:])

@@ -57,8 +57,10 @@ class TREBias(nn.Module):
             # Subtract first: as float32, epoch times move in steps of two minutes.
             hours = (times[:, :, None] - times[:, None, :]).float().relu() / HOUR
             relations += [(hours / 24).sigmoid(), (1 + hours).log(), 1 / (1 + hours)]
-        hidden = per_pair(self.hidden, torch.stack(relations, 1).flatten(2)).relu()
-        score = self.alpha_rel * per_pair(self.out, hidden).view_as(visible)
+        # `visible` is 1 for every pair that counts, so it carries the layer's bias for free.
+        first = torch.cat([self.hidden.weight, self.hidden.bias[:, None]], 1)
+        hidden = per_pair(first, torch.stack([*relations, visible], 1)).relu()
+        score = self.alpha_rel * (per_pair(self.out.weight, hidden).squeeze(1) + self.out.bias)
 
         if config.tre_context:
             # Equation 10's statistics count events up to j only.
