@@ -22,6 +22,7 @@ BITREC = Path(sys.executable).with_name("bitrec")
 RECTOOLS = ROOT / ".venv-rectools" / "bin" / "python"
 CORES = sorted(os.sched_getaffinity(0))
 LOAD_CORE, SERVER_CORE = CORES[0], CORES[-1]
+READY = "/health/ready"
 START_SECONDS = 180
 
 
@@ -82,17 +83,17 @@ def free_port() -> int:
 @contextmanager
 def running(command, core, is_ready):
     """Start a process group, wait for `is_ready()`, and end the group after the block."""
-    process = psutil.Popen(words(command, core), stdout=sys.stderr, start_new_session=True)
+    process = subprocess.Popen(words(command, core), stdout=sys.stderr, start_new_session=True)
     try:
         deadline = time.monotonic() + START_SECONDS
         while not is_ready():
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"did not start: {' '.join(words(command))}")
             time.sleep(0.05)
-        yield process
+        yield psutil.Process(process.pid)
     finally:
         process.terminate()
-        with suppress(psutil.TimeoutExpired):
+        with suppress(subprocess.TimeoutExpired):
             process.wait(15)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -101,7 +102,7 @@ def running(command, core, is_ready):
 
 @contextmanager
 def redis_server(core=None):
-    """An empty Redis, with the append-only file on as in the product's own."""
+    """An empty Redis, with its append-only file on and synced once a second."""
     port = free_port()
 
     def listens():
@@ -133,7 +134,7 @@ def http_server(command, health: str, core=None):
 
 
 def service(model: Path, redis: Redis, *options, core=None):
-    return http_server([BITREC, "serve", model, *redis.options, *options], "/health/ready", core)
+    return http_server([BITREC, "serve", model, *redis.options, *options], READY, core)
 
 
 def client(server: Server) -> httpx.Client:

@@ -7,14 +7,18 @@ from loadtest.processes import bitrec
 WIDTH = 128
 MIN_EVENTS = 100_000
 EVENTS_PER_USER = 10
+EVENTS_PER_ITEM = 40  # where a benchmark sets only the number of events
+
+
+def simulation(items: int, events: int) -> list:
+    return ["simulate", "--users", events // EVENTS_PER_USER, "--items", items, "--events", events]
 
 
 def simulated_log(work: Path, items: int, events: int) -> Path:
     log = work / f"shop-{items}-{events}.parquet"
     if not log.exists():
         work.mkdir(parents=True, exist_ok=True)
-        users = events // EVENTS_PER_USER
-        bitrec("simulate", "--users", users, "--items", items, "--events", events, "--out", log)
+        bitrec(*simulation(items, events), "--out", log)
     return log
 
 

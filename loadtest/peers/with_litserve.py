@@ -5,7 +5,7 @@ import uvloop
 
 from loadtest.peers.work import PATIENCE_SECONDS, Work, options
 
-ARGS = options(batch=128, wait_ms=5, workers=1, fast_queue=1)
+ARGS = options(batch=128, wait_ms=1, workers=1)
 
 
 class Recommend(litserve.LitAPI):
@@ -24,7 +24,7 @@ def main() -> None:
         api,
         accelerator="cpu",
         workers_per_device=ARGS.workers,
-        fast_queue=bool(ARGS.fast_queue),
+        fast_queue=True,
         timeout=False,
     )
     server.run(

@@ -71,10 +71,12 @@ def keep_best(block, start, rows, scores):
         above = 0
         for query in range(len(floors)):
             above += block[n, query] > floors[query]
-        for query in range(len(floors) if above else 0):
-            if (score := block[n, query]) > floors[query]:
-                place = K - 1
-                while place and scores[query, place - 1] < score:
+        if above == 0:
+            continue
+        for query in range(len(floors)):
+            score, place = block[n, query], K - 1
+            if score > floors[query]:
+                while place > 0 and scores[query, place - 1] < score:
                     scores[query, place] = scores[query, place - 1]
                     rows[query, place] = rows[query, place - 1]
                     place -= 1
