@@ -63,9 +63,8 @@ async def _run(
     server = _server(settings, starting)
     if not early:
         await starting
-    serving = asyncio.create_task(
-        server.serve([listener, *(listener.dup() for _ in range(_EXTRA_LISTENERS))])
-    )
+    listeners = [listener, *(listener.dup() for _ in range(_EXTRA_LISTENERS))]
+    serving = asyncio.create_task(server.serve(listeners))
     try:
         engine = await starting
         on_ready()

@@ -6,12 +6,12 @@ The two busiest routes are called from here directly (see `shortcuts`); the rest
 import asyncio
 from functools import cache
 from time import perf_counter
-from typing import NoReturn
 from urllib.parse import unquote_to_bytes
 
 from prometheus_client import Histogram
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bitrec.service import metrics
@@ -30,7 +30,8 @@ MAX_BODY = 4 << 20
 _SECTIONS = ("events", "recommend", "journey", "rank", "similar", "items", "users", "merge")
 _BYTES_PER_PLACE = 16 << 10  # a large body takes several places in the queue
 _REFUSALS_PER_SECOND = 500
-_SHORTEST_HOLD, _LONGEST_HOLD = 0.05, 3.0
+_SHORTEST_HOLD, _LONGEST_HOLD = 0.05, 5.0
+_OVERLOADED = error_reply(Unavailable("overloaded; nothing was stored"))
 
 
 class Gate:
@@ -52,9 +53,7 @@ class Gate:
             else:
                 await self._app(scope, receive, send)
         except EXPECTED_ERRORS as error:
-            reply = error_reply(error)
-            status = reply.status_code
-            await reply(scope, receive, send)
+            status = await _send(error_reply(error), scope, receive, send)
         except ClientDisconnect:
             status = 499
         finally:
@@ -69,21 +68,20 @@ class Gate:
         if scope["method"] != "GET" and self._pending[section] < self._limit:
             body = await _read_body(headers, receive)  # holds no place: a sender may be slow
         if self._pending[section] >= self._limit:
-            await self._shed()
+            await self._hold()
+            return await _send(_OVERLOADED, scope, receive, send)
         places = 1 + (len(body) + len(scope["query_string"])) // _BYTES_PER_PLACE
         self._pending[section] += places
         try:
             if shortcut := shortcuts.find(scope):
                 reply = await shortcut(await self._engine, scope, body)
-                if not send_at_once(send, reply.body):
-                    await reply(scope, receive, send)
-                return 200
+                return await _send(reply, scope, receive, send)
             return await self._through_fastapi(scope, body, send)
         finally:
             self._pending[section] -= places
 
-    async def _shed(self) -> NoReturn:
-        """Refuse at a steady pace. Refused clients come back, and would crowd out the others."""
+    async def _hold(self) -> None:
+        """Pace the refusals: refused clients come back, and would crowd out the others."""
         metrics.SHED.inc()
         self._held += 1
         try:
@@ -91,7 +89,6 @@ class Gate:
             await asyncio.sleep(min(max(turn, _SHORTEST_HOLD), _LONGEST_HOLD))
         finally:
             self._held -= 1
-        raise Unavailable("overloaded; nothing was stored")
 
     async def _through_fastapi(self, scope: Scope, body: bytes, send: Send) -> int:
         status = 500
@@ -109,6 +106,12 @@ class Gate:
         scope["headers"] = [(b"content-type", b"application/json"), *others]
         await self._app(scope, replay, watch)
         return status
+
+
+async def _send(reply: Response, scope: Scope, receive: Receive, send: Send) -> int:
+    if not send_at_once(send, reply):
+        await reply(scope, receive, send)
+    return reply.status_code
 
 
 def _check_url(scope: Scope) -> None:

@@ -4,8 +4,13 @@ This is the only module that knows uvicorn's insides; pyproject.toml bounds its 
 """
 
 import orjson
+from starlette.responses import Response
 from starlette.types import Send
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
 MAX_HEAD = 1 << 20  # holds 1,000 `exclude` values of the longest ids, fully percent-encoded
 
@@ -14,7 +19,6 @@ _REFUSAL = (
     b"HTTP/1.1 414 URI Too Long\r\nconnection: close\r\ncontent-type: application/json\r\n"
     b"content-length: %d\r\n\r\n%s" % (len(_BODY), _BODY)
 )
-_OK = b"HTTP/1.1 200 OK\r\n%scontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
 
 
 class BoundedProtocol(HttpToolsProtocol):
@@ -38,13 +42,14 @@ class BoundedProtocol(HttpToolsProtocol):
         self.scope["query_string"] = query  # the request's task has not started yet
 
 
-def send_at_once(send: Send, body: bytes | memoryview) -> bool:
-    """Answer 200 with JSON in one system call where ASGI takes two. False if ASGI must do it."""
+def send_at_once(send: Send, reply: Response) -> bool:
+    """Send a reply in one system call where ASGI takes two. False if ASGI must do it after all."""
     cycle: RequestResponseCycle = send.__self__  # type: ignore[attr-defined]
-    if cycle.access_log or cycle.disconnected or cycle.flow.write_paused or not cycle.keep_alive:
+    plain = cycle.keep_alive and not cycle.access_log and cycle.scope["method"] != "HEAD"
+    if not plain or cycle.disconnected or cycle.flow.write_paused:
         return False
-    common = b"".join([b"%s: %s\r\n" % header for header in cycle.default_headers])
+    headers = [b"%s: %s\r\n" % header for header in cycle.default_headers + reply.raw_headers]
     cycle.response_started = cycle.response_complete = True
-    cycle.transport.write(_OK % (common, len(body), body))
+    cycle.transport.write(b"".join([STATUS_LINE[reply.status_code], *headers, b"\r\n", reply.body]))
     cycle.on_response()
     return True
