@@ -73,8 +73,8 @@ class Batcher(Generic[Job, Result]):
                 else:
                     future.set_result(result)
             self._running = []
-            self._seconds.observe(time.perf_counter() - started)
-            self._sizes.observe(count)
+            self._seconds.note(time.perf_counter() - started)
+            self._sizes.note(count)
         self._task = None
 
     async def _attempt(self, jobs: list[Job]) -> Sequence[Result | Exception]:

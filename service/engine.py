@@ -82,9 +82,11 @@ class Engine:
         self, recommender: Recommender, context: Context, options: Options
     ) -> Answer:
         request = Request(context.history, options)
-        if context.complete:
-            with suppress(Unavailable):
+        try:
+            if context.complete:
                 return await self._lists.submit((recommender, request), self.settings.model_timeout)
+        except Unavailable:
+            pass
         _LISTS["degraded"].inc()
         return recommender.fallback(request)
 

@@ -1,7 +1,7 @@
 """The Redis stage: concurrent requests write their events and read histories in one round trip."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from typing import NamedTuple
 
 from bitrec.model.runtime.events import Event, History
@@ -42,10 +42,10 @@ class Histories:
     async def read(self, user: str) -> History:
         return (await self._short.submit(((), user), self._settings.read_timeout)).history
 
-    async def write(self, events: Sequence[Event], read: str | None = None) -> Receipt:
-        """Returns only once Redis has confirmed every event."""
+    def write(self, events: Sequence[Event], read: str | None) -> Awaitable[Receipt]:
+        """Done only once Redis has confirmed every event."""
         queue = self._short if len(events) <= _SHORT_ARRAY else self._long
-        return await queue.submit((events, read), self._settings.write_timeout)
+        return queue.submit((events, read), self._settings.write_timeout)
 
     async def _exchange(self, jobs: list[_Job]) -> list[Receipt | Exception]:
         writes = [event for events, _ in jobs for event in events]

@@ -4,22 +4,48 @@ prometheus_client picks that mode from PROMETHEUS_MULTIPROC_DIR when it is first
 workers import this module, after `server.serve` has set the variable.
 """
 
+import asyncio
 import time
+from bisect import bisect_right
 from collections import Counter as Tally
+from itertools import pairwise
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
 _SECONDS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
+_FLUSH_SECONDS = 0.25
 
-REQUEST_SECONDS = Histogram(
+
+class BufferedHistogram(Histogram):
+    """Writes its observations a few times a second: one at a time they cost microseconds each."""
+
+    def _metric_init(self) -> None:
+        super()._metric_init()
+        self._unwritten: list[float] = []
+
+    def note(self, value: float) -> None:
+        if not self._unwritten:
+            asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self._flush)
+        self._unwritten.append(value)
+
+    def _flush(self) -> None:
+        values, self._unwritten = sorted(self._unwritten), []
+        self._sum.inc(sum(values))
+        ends = [0, *(bisect_right(values, bound) for bound in self._upper_bounds)]
+        for bucket, (start, end) in zip(self._buckets, pairwise(ends), strict=True):
+            if end > start:
+                bucket.inc(end - start)
+
+
+REQUEST_SECONDS = BufferedHistogram(
     "bitrec_request_seconds", "Time to answer a request", ["route", "status"], buckets=_SECONDS
 )
-STAGE_SECONDS = Histogram(
+STAGE_SECONDS = BufferedHistogram(
     "bitrec_stage_seconds", "Time that a batch spends in a stage", ["stage"], buckets=_SECONDS
 )
-BATCH_SIZE = Histogram(
+BATCH_SIZE = BufferedHistogram(
     "bitrec_batch_size", "Requests in a batch", ["stage"], buckets=[2**n for n in range(9)]
 )
 QUEUE_DEPTH = Gauge(

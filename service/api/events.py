@@ -49,18 +49,14 @@ async def post_events(
 
 def _resolve(posted: list[NewEvent], behaviors: Behaviors) -> tuple[list[Event], list[str]]:
     """Events as they are stored, and the behaviour names that the model does not know."""
-    own = {name: behaviors.resolve(name) for name in {event["behavior"] for event in posted}}
-    arrival = now()
-    events = [
-        Event(
-            event["user"],
-            event["item"],
-            own[event["behavior"]] or event["behavior"],
-            (time := event.get("timestamp")) or arrival,
-            time is not None,
-            event.get("id"),
-            event.get("recommendation_id"),
-        )
-        for event in posted
-    ]
-    return events, sorted([name for name in own if own[name] is None])
+    events, arrival = [], now()
+    other_names: dict[str, str | None] = {}
+    for event in posted:
+        behavior, time = event["behavior"], event.get("timestamp")
+        if behavior not in behaviors.codes:
+            if behavior not in other_names:
+                other_names[behavior] = behaviors.resolve(behavior)
+            behavior = other_names[behavior] or behavior
+        marks = time is not None, event.get("id"), event.get("recommendation_id")
+        events.append(Event(event["user"], event["item"], behavior, time or arrival, *marks))
+    return events, [name for name, own in other_names.items() if own is None]

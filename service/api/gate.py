@@ -8,7 +8,6 @@ from functools import cache
 from time import perf_counter
 from urllib.parse import unquote_to_bytes
 
-from prometheus_client import Histogram
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
@@ -47,7 +46,8 @@ class Gate:
         try:
             headers = dict(scope["headers"])
             self._access.check(scope["path"], section, headers)
-            _check_url(scope)
+            if scope["query_string"] or not scope["path"].isascii():
+                _check_url(scope)
             if section in self._pending:
                 status = await self._admit(section, scope, headers, receive, send)
             else:
@@ -58,7 +58,7 @@ class Gate:
             status = 499
         finally:
             if section in self._pending:
-                _timer(section, status).observe(perf_counter() - started)
+                _timer(section, status).note(perf_counter() - started)
 
     async def _admit(
         self, section: str, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send
@@ -116,13 +116,11 @@ async def _send(reply: Response, scope: Scope, receive: Receive, send: Send) -> 
 
 def _check_url(scope: Scope) -> None:
     """Refuse what decoding would mangle: two broken ids must not become the same id."""
-    path, query = scope["raw_path"], scope["query_string"]
-    if b"%" in path or b"%" in query or not query.isascii():
-        for place, raw in (("path", path), ("query", query)):
-            try:
-                unquote_to_bytes(raw.decode("ascii")).decode()
-            except UnicodeDecodeError:
-                raise invalid("must be percent-encoded UTF-8", place) from None
+    for place, raw in (("path", scope["raw_path"]), ("query", scope["query_string"])):
+        try:
+            unquote_to_bytes(raw.decode("ascii")).decode()
+        except UnicodeDecodeError:
+            raise invalid("must be percent-encoded UTF-8", place) from None
 
 
 async def _read_body(headers: dict[bytes, bytes], receive: Receive) -> bytes:
@@ -140,5 +138,5 @@ async def _read_body(headers: dict[bytes, bytes], receive: Receive) -> bytes:
 
 
 @cache
-def _timer(section: str, status: int) -> Histogram:
+def _timer(section: str, status: int) -> metrics.BufferedHistogram:
     return metrics.REQUEST_SECONDS.labels(section, status)

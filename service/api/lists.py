@@ -50,7 +50,7 @@ def list_reply(
     """A list as it is sent. One for a stored user gets an id and counts as served."""
     user = identifier = None
     if isinstance(subject, str):
-        user, identifier = subject, random.randbytes(12).hex()
+        user, identifier = subject, f"{random.getrandbits(96):024x}"
         engine.feed.count("served")
     return {
         "user": user,

@@ -1,10 +1,10 @@
 """What requests may hold. Validation and the OpenAPI page both come from these types."""
 
+from functools import cached_property
 from typing import Annotated, Any, Literal, NotRequired, Self
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -39,8 +39,8 @@ def check_id(value: object) -> str:
     return text
 
 
-def _check_behavior(name: str) -> str:
-    return check_id(normalize(name))
+def _check_behavior(value: object) -> str:
+    return check_id(normalize(value) if isinstance(value, str) else value)
 
 
 def _check_time(value: object) -> int:
@@ -58,7 +58,7 @@ Id = Annotated[
     str, PlainValidator(check_id), WithJsonSchema({"anyOf": [_TEXT, {"type": "integer"}]})
 ]
 UrlId = Annotated[str, PlainValidator(check_id), WithJsonSchema(_TEXT)]
-Behavior = Annotated[UrlId, AfterValidator(_check_behavior)]
+Behavior = Annotated[str, PlainValidator(_check_behavior), WithJsonSchema(_TEXT)]
 Names = Annotated[
     list[UrlId], Field(max_length=MAX_ARRAY, fail_fast=True), BeforeValidator(_as_list)
 ]
@@ -165,7 +165,14 @@ class _UserFilters(_Filters):
 class ListOptions(_UserFilters, SimilarOptions):
     def options(self, behaviors: Behaviors, place: Place) -> Options:
         """These options in the behaviour names of one model."""
-        return self._options(behaviors, place, self.k, self.max_per_category)
+        if (options := self._resolved.get(behaviors)) is None:
+            options = self._options(behaviors, place, self.k, self.max_per_category)
+            self._resolved[behaviors] = options
+        return options
+
+    @cached_property
+    def _resolved(self) -> dict[Behaviors, Options]:
+        return {}  # requests with the same query string share one object
 
 
 class EventOptions(ListOptions):
