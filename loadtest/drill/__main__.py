@@ -3,6 +3,7 @@
 import argparse
 import json
 import resource
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -51,6 +52,7 @@ def main() -> None:
     # The overload opens thousands of connections, in this process and in the service.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2 * overload.CONNECTIONS), most))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     verdicts = []
     with tempfile.TemporaryDirectory(prefix="drill-") as scratch:
         options.model = options.model or small_model(Path(scratch))

@@ -19,7 +19,7 @@ from tests.support.service import BITREC, serving
 USERS, HISTORY, K = 500, 100, 100
 FACTOR, KEPT_SHARE, GROWTH = 5, 0.8, 1.05
 CONNECTIONS = 8_000
-WARM_SECONDS = 5
+WARM_SECONDS = 10
 
 
 async def run(options, folder):
@@ -51,7 +51,7 @@ async def _overload(http, tree, seconds):
 
     for user in range(USERS):
         await http.send("/events", [view(f"u{user}") for _ in range(HISTORY)])
-    await _closed_loop(post, 16, WARM_SECONDS + 2)  # the archiver takes those events meanwhile
+    await _closed_loop(post, 16, WARM_SECONDS)  # the archiver takes those events meanwhile
     peak = max([await _closed_loop(post, clients, seconds / 2) for clients in (32, 128)])
 
     start, memory = time.monotonic() + WARM_SECONDS, asyncio.create_task(watch_memory())
