@@ -18,7 +18,7 @@ from tests.support.service import BITREC, serving
 
 USERS, HISTORY, K = 500, 100, 100
 FACTOR, KEPT_SHARE, GROWTH = 5, 0.8, 1.05
-CONNECTIONS = 8_000
+CONNECTIONS = 18_000  # the service may hold a refusal for 5 s, and each holds a connection
 WARM_SECONDS = 10
 
 
