@@ -5,6 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import polars as pl
+
 from loadtest.processes import bitrec, redis_server, service, show
 from loadtest.shops import EVENTS_PER_ITEM, simulation
 
@@ -19,8 +21,17 @@ def life(folder: Path, events: int) -> None:
     run(*simulation(events // EVENTS_PER_ITEM, events), "--out", log)
     run("inspect", log)
     run("train", log, "--out", model, "--epochs", 1, note=", one epoch")
-    run("publish", model, "--model", live)
     run("export", model)
+    run("recommend", log, "--model", model, "--out", folder / "lists.parquet")
+
+    # An older model, which leaves events to evaluate it on and to retrain it with.
+    pl.read_parquet(log).head(events * 8 // 10).write_parquet(past := folder / "past.parquet")
+    bitrec("train", past, "--out", live, "--epochs", 1)
+    run("evaluate", log, "--model", live, "--out", folder / "report.html")
+    run("retrain", log, "--model", live, "--epochs", 1, note=", one epoch")
+    run("publish", model, "--model", live)
+    run("rollback", "--model", live)
+
     with redis_server() as redis:
         run("import", log, "--model", model, *redis.options, "--no-auto-archive")
         run("archive", "--once", *redis.options)
