@@ -1,5 +1,6 @@
 """`bitrec demo`: the commands that a new user would run, on a simulated shop."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -36,6 +37,9 @@ def demo(
     ] = None,
 ) -> None:
     """Simulate a small shop, train on it and serve it, all in ./bitrec-demo."""
+    # So small a model gains little from threads, and on a busy machine they wait on each other.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
     from bitrec.service.server import listen, serve
     from bitrec.service.settings import Settings
     from bitrec.service.store.private import redis_url
