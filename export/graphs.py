@@ -1,4 +1,4 @@
-"""The encoder and the blend as ONNX graphs, with dynamic batch and length.
+"""The encoder, the blend and exact search as ONNX graphs, with dynamic batch and length.
 
 The two biases appear as `ai.bitrec::HBABias` and `ai.bitrec::TREBias`. Each is an ONNX function
 whose body is exported from its PyTorch module, so every provider runs it with no native library.
@@ -13,6 +13,7 @@ from typing import Any
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.export import Dim
 
 from bitrec.export.samples import random_batch
 from bitrec.model.nets.blend import Blend
@@ -21,7 +22,9 @@ from bitrec.model.training.model import Model
 
 OPSET = 20
 DOMAIN = "ai.bitrec"
-_BATCH, _LENGTH = {0: "batch"}, {0: "batch", 1: "length"}
+# Reasoning about sizes 0 and 1 slows tracing. The graphs still take 1, as parity checks.
+_B, _L = Dim("batch", min=2), Dim("length", min=2)
+_BATCH, _LENGTH = {0: _B}, {0: _B, 1: _L}
 
 
 class _Named(nn.Module):
@@ -59,12 +62,26 @@ def encoder_graph(model: Model) -> onnx.ModelProto:
 
 
 def blend_graph(blend: Blend) -> onnx.ModelProto:
-    return _export(blend, (torch.ones(3, WIDTH),), {"features": {0: "candidates"}}, ["logits"])
+    return _export(blend, (torch.ones(3, WIDTH),), {"features": _BATCH}, ["logits"])
+
+
+def search_graph() -> onnx.ModelProto:
+    """The item table is an input, so that it is stored once and may be of any size."""
+    return onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["": {OPSET}]>
+        search (
+            float[batch, width] queries, float[items, width] table, float[masked] mask,
+            int64[1] depth
+        ) => (int64[batch, found] rows, float[batch, found] logits) {{
+            products = Gemm <transB = 1> (queries, table, mask)
+            logits, rows = TopK (products, depth)
+        }}
+    """)
 
 
 def _function(bias: nn.Module, example: tuple[Tensor, ...]) -> onnx.FunctionProto:
     *names, visible = (f"input_{n}" for n in range(len(example)))
-    axes = dict.fromkeys(names, _LENGTH) | {visible: {**_LENGTH, 2: "length"}}
+    axes = dict.fromkeys(names, _LENGTH) | {visible: {**_LENGTH, 2: _L}}
     body = _export(bias, tuple(tensor.clone() for tensor in example), axes, ["bias"])
     # A function has no initializers, so its weights become constants.
     weights = [
@@ -78,10 +95,11 @@ def _function(bias: nn.Module, example: tuple[Tensor, ...]) -> onnx.FunctionProt
 def _export(
     module: nn.Module,
     example: tuple[Tensor, ...],
-    axes: Mapping[str, Mapping[int, str]],
+    axes: Mapping[str, Mapping[int, Dim]],
     outputs: Sequence[str],
 ) -> onnx.ModelProto:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for talker in ("torch.onnx", "onnxscript"):
+        logging.getLogger(talker).setLevel(logging.ERROR)
     shapes: list[Any] = list(axes.values())
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(

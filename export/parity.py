@@ -8,8 +8,9 @@ import numpy as np
 from bitrec.export.samples import random_batch
 from bitrec.model.runtime.compiled import Array
 from bitrec.model.runtime.features import WIDTH
-from bitrec.model.runtime.folder import BLEND, ENCODER
-from bitrec.model.runtime.sessions import open_session
+from bitrec.model.runtime.folder import BLEND, ENCODER, SEARCH
+from bitrec.model.runtime.search import ExactSearch
+from bitrec.model.runtime.sessions import Graph
 from bitrec.model.training.model import Model
 
 TOLERANCE = 1e-3
@@ -21,15 +22,18 @@ class ParityError(RuntimeError):
 
 def check(model: Model, folder: Path) -> float:
     """Return the largest difference, relative to the outputs' size, or raise if it is too large."""
-    encoder, blend = (open_session(folder / name, "cpu", 1) for name in (ENCODER, BLEND))
+    encoder, blend, search = (Graph(folder / name, "cpu", 1) for name in (ENCODER, BLEND, SEARCH))
     gaps = {}
     for size, length in product((1, 2, 33), (1, 2, model.manifest.max_len)):
-        batch = random_batch(model, size, length)
-        exported = encoder.run(None, dict(zip(("vectors", "events", "aims"), batch, strict=True)))
-        gap = np.max(list(map(_gap, exported, model.encode(*batch))))
+        vectors, events, aims = random_batch(model, size, length)
+        exported = encoder.run(vectors=vectors, events=events, aims=aims)
+        gap = np.max(list(map(_gap, exported, model.encode(vectors, events, aims))))
         gaps[f"{ENCODER} on {size} histories of {length} events"] = float(gap)
     features = np.exp(np.random.default_rng(0).normal(0, 3, (200, WIDTH))).astype(np.float32)
-    gaps[BLEND] = _gap(blend.run(None, {"features": features})[0], model.score(features))
+    gaps[BLEND] = _gap(blend.run(features=features)[0], model.score(features))
+    table = model.tables.items.vectors[:1_000]
+    _, logits = ExactSearch(search, table).top(exported[0], len(table))
+    gaps[SEARCH] = _gap(logits, np.sort(exported[0] @ table.T)[:, ::-1])
     for case, gap in gaps.items():
         if not gap <= TOLERANCE:  # NaN fails too
             raise ParityError(f"ONNX and PyTorch disagree by {gap:.2g}: {case}")

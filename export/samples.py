@@ -9,7 +9,7 @@ from bitrec.model.training.model import Model
 
 
 def random_batch(model: Model, size: int, length: int) -> tuple[Array, Array, Array]:
-    """Vectors, events and aims, with padding, repeats, tied times, and unknown items and categories."""
+    """Vectors, events and aims, with padding, repeats, ties, and unknown items and categories."""
     rng, manifest, count = np.random.default_rng(size * length), model.manifest, size * length
     behaviors = len(manifest.behaviors)
     columns = (

@@ -6,6 +6,7 @@ The item table lives outside the network, which takes looked-up rows. A batch is
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -126,7 +127,7 @@ class BITRec(nn.Module):
         if self.tre is not None:
             tre = self.tre(item, behavior, category, events, high, visible)[:, None]
         mask = ((1 - visible) * MASKED)[:, None]
-        for block in self.blocks:
+        for block in cast(Sequence[Block], self.blocks):
             step = block.last if last_only and block is self.blocks[-1] else block
             h = step(h, mask, hba, tre)
         state: Tensor = self.norm(h)

@@ -27,7 +27,9 @@ BLEND = "blend.onnx"
 TRENDS = "trends.bin"
 CATALOG = "catalog.json"
 REPORT, REPORT_PAGE = "report.json", "report.html"
-EXPORTED = (".onnx", ".index")  # the endings of the files that export makes from the others
+SEARCH, SEARCH_PLAN, QUERIES = "search.onnx", "search.json", "queries.npy"
+# The endings of the files that export makes from the others.
+EXPORTED = (".onnx", ".index", SEARCH_PLAN)
 
 MIN_HISTORY = 100
 

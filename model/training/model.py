@@ -1,7 +1,7 @@
 """A model in memory: what training makes, evaluation runs and export writes down."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +38,7 @@ class Model:
     tables: Tables
     trends: Trends
     catalog: Mapping[str, ItemUpdate]
+    queries: Array = field(default_factory=lambda: np.empty(0))  # a sample, to tune an index on
 
     def recommender(self) -> Recommender:
         """The served recommender, with PyTorch in the place of ONNX Runtime."""
@@ -61,6 +62,7 @@ class Model:
         (folder / files.CHECKPOINT).write_bytes(save(self._modules().state_dict()))
         (folder / files.TRENDS).write_bytes(self.trends.dump())
         (folder / files.CATALOG).write_bytes(orjson.dumps(self.catalog))
+        np.save(folder / files.QUERIES, self.queries)
         self.tables.save(folder)
 
     @classmethod
@@ -70,6 +72,7 @@ class Model:
         trends = Trends.restore((folder / files.TRENDS).read_bytes())
         catalog = orjson.loads((folder / files.CATALOG).read_bytes())
         model = cls(manifest, network_of(manifest), Blend(), Tables.load(folder), trends, catalog)
+        model.queries = np.load(folder / files.QUERIES)
         model._modules().load_state_dict(load_file(folder / files.CHECKPOINT))
         return model
 

@@ -20,6 +20,7 @@ from bitrec.model.training.evaluation import Report, evaluate
 from bitrec.model.training.fitting import Fitter
 from bitrec.model.training.model import Model
 from bitrec.model.training.progress import console
+from bitrec.model.training.queries import sample_queries
 from bitrec.model.training.team import Team
 from bitrec.model.training.timeline import Timeline, TrendClock
 
@@ -67,6 +68,7 @@ def train(
         report.epochs = fitter.epochs
     blending.fit(early.blend, examples, 600, 2e-3, rng)
     trends = TrendClock(timeline, timeline.behavior_names.tolist()).advance(len(timeline))
+    final.queries = sample_queries(final, timeline, rng)
     return replace(final, blend=early.blend, trends=trends, catalog=catalog), report
 
 
