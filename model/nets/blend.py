@@ -2,11 +2,12 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from bitrec.model.runtime.features import WIDTH, F
 from bitrec.model.runtime.trends import LATELY
 
-_HIDDEN = 64, 32
+_HIDDEN = 32, 16
 
 
 class Blend(nn.Module):
@@ -21,9 +22,8 @@ class Blend(nn.Module):
             self.register_buffer(name, torch.full((WIDTH,), value))
         first, second = _HIDDEN
         out = nn.Linear(second, 1, bias=False)
-        self.mlp = nn.Sequential(
-            nn.Linear(WIDTH, first), nn.ReLU(), nn.Linear(first, second), nn.ReLU(), out
-        )
+        self.first = nn.Linear(WIDTH, first)
+        self.rest = nn.Sequential(nn.ReLU(), nn.Linear(first, second), nn.ReLU(), out)
         nn.init.zeros_(out.weight)
         # Before any fitting, and on a log too small for it, this rule is the whole blend.
         self.rule = nn.Parameter(torch.zeros(WIDTH))
@@ -39,6 +39,10 @@ class Blend(nn.Module):
         return self.from_logs(features.log())
 
     def from_logs(self, logs: Tensor) -> Tensor:
-        standard = (logs.clamp(self.low, self.high) - self.mean) * self.scale
-        logits: Tensor = self.mlp(standard).squeeze(-1) + logs @ self.rule
-        return logits
+        # Standardising the weights, not the inputs, leaves export a constant.
+        weight = self.first.weight * self.scale
+        hidden = linear(
+            logs.clamp(self.low, self.high), weight, self.first.bias - weight @ self.mean
+        )
+        logits: Tensor = self.rest(hidden) + linear(logs, self.rule[None])
+        return logits.squeeze(-1)

@@ -11,7 +11,7 @@ class Config:
     max_len: int = 50
     layers: int = 2
     heads: int = 2
-    dropout: float = 0.2
+    dropout: float = 0.1
     pair_dim: int = 16  # the hidden width of everything computed per pair of events
 
     behavior_embedding: bool = True

@@ -1,6 +1,7 @@
 """Behaviour names: which mean the same, which show commitment, and which a model knows."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 
 from bitrec.model.runtime.errors import UserError
@@ -26,7 +27,7 @@ _COMMON_SHARE = 0.3
 
 def normalize(name: str) -> str:
     """The spelling under which a behaviour is stored."""
-    return name.strip().lower()
+    return unicodedata.normalize("NFKC", name).strip().lower()
 
 
 def kind_of(name: str) -> str | None:

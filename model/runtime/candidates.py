@@ -8,7 +8,7 @@ from bitrec.model.runtime.links import PULL, Links
 from bitrec.model.runtime.past import ITEM
 
 # Items taken from each source, the user's own not counted. A longer list raises the first to k.
-FROM_MODEL, FROM_LINKS, PER_TREND = 40, 30, 10
+FROM_MODEL, FROM_LINKS, PER_TREND = 32, 32, 12
 
 
 @compiled

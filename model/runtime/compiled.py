@@ -1,19 +1,26 @@
 """Loops that run once per candidate or per event are compiled by numba, and cached on disk."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_hexdigest
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 VACANT = np.iinfo(np.int64).max
 
+# numba's cache notices a change to a function's own file, but not to those that it calls into.
+_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = xxh3_64_hexdigest(b"".join(text for text in _SOURCES if b"@compiled" in text))
+
 
 def compiled(function: Function) -> Function:
+    function.__qualname__ += f"_{_VERSION}"  # names its cache file
     # Reassociation lets sums run in SIMD; infinities keep their meaning.
     jit = numba.njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
     return cast(Function, jit(function))

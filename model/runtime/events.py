@@ -48,15 +48,13 @@ class History(NamedTuple):
     @classmethod
     def of(cls, events: Iterable[Mapping[str, Any]]) -> "History":
         """Order events with an `item`, a `behavior` and, optionally, a `timestamp`."""
-        arrival = now()
-        rows = [
-            (
-                str(event["item"]),
-                event["behavior"],
-                arrival if event.get("timestamp") is None else parse_time(event["timestamp"]),
-            )
-            for event in events
-        ]
+        arrival, rows = now(), []
+        for index, event in enumerate(events):
+            for field in ("item", "behavior"):
+                if event.get(field) is None:
+                    raise UserError(f"event {index} has no {field!r}")
+            moment = arrival if event.get("timestamp") is None else parse_time(event["timestamp"])
+            rows.append((str(event["item"]), str(event["behavior"]), moment))
         rows.sort(key=lambda row: row[2])
         return cls([row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows])
 

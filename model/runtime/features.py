@@ -17,6 +17,8 @@ from bitrec.model.runtime.heat import Heat, share
 from bitrec.model.runtime.links import (
     AFTER_LAST,
     FOLLOWS,
+    LIVE,
+    LIVE_LAST,
     OVERLAP,
     OVERLAP_EVER,
     SOURCES,
@@ -58,25 +60,27 @@ class F(IntEnum):
     OVERLAP_EVER = 23
     STRONGEST_LINK = 24
     LINKS = 25
+    LIVE = 26
+    LIVE_LAST = 27
     # The item in the shop
-    TREND = 26
-    USERS_NOW = 33
-    USERS_LATELY = 34
-    ITEM_AGE = 35
-    ITEM_IDLE = 36
-    POPULARITY = 37
-    REPEAT_RATE = 38
+    TREND = 28
+    USERS_NOW = 35
+    USERS_LATELY = 36
+    ITEM_AGE = 37
+    ITEM_IDLE = 38
+    POPULARITY = 39
+    REPEAT_RATE = 40
     # The same for every candidate of a request
-    LENGTH = 39
-    VARIETY = 40
-    IDLE = 41
-    LAST_GAP = 42
-    SESSION = 43
-    AIMED = 44
-    BEST_CHANCE = 45
-    TRAFFIC = 46
-    PREVIOUS_ROLE = 47
-    NEXT_ROLE = 52
+    LENGTH = 41
+    VARIETY = 42
+    IDLE = 43
+    LAST_GAP = 44
+    SESSION = 45
+    AIMED = 46
+    BEST_CHANCE = 47
+    TRAFFIC = 48
+    PREVIOUS_ROLE = 49
+    NEXT_ROLE = 54
 
 
 WIDTH = F.NEXT_ROLE + ROLES
@@ -239,6 +243,8 @@ def _links(out: Array, items: Array, links: Links) -> None:
         out[n, F.OVERLAP_EVER.value] = 1e-2 + evidence[link, OVERLAP_EVER]
         out[n, F.STRONGEST_LINK.value] = 1e-3 + evidence[link, STRONGEST]
         out[n, F.LINKS.value] += evidence[link, SOURCES]
+        out[n, F.LIVE.value] = 1e-3 + evidence[link, LIVE]
+        out[n, F.LIVE_LAST.value] = 1e-3 + evidence[link, LIVE_LAST]
 
 
 @compiled

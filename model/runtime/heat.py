@@ -1,11 +1,13 @@
 """The trends at one moment, as one model reads them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from bitrec.model.runtime.compiled import Array, compiled
 from bitrec.model.runtime.tables import Tables
+from bitrec.model.runtime.trails import PAIR_LIFETIME
 from bitrec.model.runtime.trends import (
     AGE,
     EPOCH,
@@ -13,6 +15,7 @@ from bitrec.model.runtime.trends import (
     LATELY,
     LATEST,
     LIFETIMES,
+    NO_SLOT,
     SALES,
     TODAY,
     Trends,
@@ -52,6 +55,30 @@ class Heat(NamedTuple):
             item_keys=vocabulary.keys,
             popularity=tables.items.popularity,
         )
+
+
+class LivePairs(NamedTuple):
+    """The trends' pairs, with what turns their tags into a model's ids and back."""
+
+    sources: Array
+    targets: Array
+    weights: Array
+    fade: float
+    keys: Array  # by slot
+    item_keys: Array  # by row
+    sorted_keys: Array
+    sorted_rows: Array
+    memo: Array  # by slot: the key last looked up there, and its id
+
+    @classmethod
+    def of(cls, trends: Trends, tables: Tables, memo: Array) -> "LivePairs":
+        clock = trends.state.clock
+        fade = math.exp((clock[EPOCH] - clock[AGE]) / PAIR_LIFETIME)
+        return cls(*trends.pairs, fade, trends.state.keys, *tables.vocabulary[:3], memo)
+
+
+def empty_memo() -> Array:
+    return np.zeros((NO_SLOT, 2), np.int64)
 
 
 @compiled

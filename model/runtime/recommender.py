@@ -21,7 +21,6 @@ from bitrec.model.runtime.errors import UserError
 from bitrec.model.runtime.events import History, now
 from bitrec.model.runtime.features import Opinion
 from bitrec.model.runtime.heat import warmth
-from bitrec.model.runtime.links import follow
 from bitrec.model.runtime.past import Pasts, understood
 from bitrec.model.runtime.requests import Answer, Entry, Options, Request, Source, Step
 from bitrec.model.runtime.selection import (
@@ -122,12 +121,15 @@ class Recommender:
         pasts = Pasts.of(histories, self.tables.vocabulary, self.behaviors, self.catalog.shelf)
         aims = [self.behaviors.codes.get(r.options.behavior or "", _ANY) for r in requests]
         queries, chances = self.engines.encoder(pasts, np.array(aims))
-        depths = [max(SEARCH_DEPTH, request.options.k + _SPARE) for request in requests]
-        rows, logits = self.engines.search.top(queries, max(depths))
-        # Each request takes only its own depth, so its batch-mates cannot change its list.
-        found = [best[:depth] for best, depth in zip(rows, depths, strict=True)]
-        opinions = map(Opinion, queries, logits[:, :SEARCH_DEPTH].copy(), chances, aims)
-        return list(map(Reading, pasts.each(), opinions, found))
+        found, logits = self.engines.search.top(queries, SEARCH_DEPTH)
+        # A long list searches again by itself, so that it cannot change its batch-mates' lists.
+        depths = (request.options.k + _SPARE for request in requests)
+        found_by_request = [
+            rows if depth <= SEARCH_DEPTH else self.engines.search.top(query[None], depth)[0][0]
+            for query, rows, depth in zip(queries, found, depths, strict=True)
+        ]
+        opinions = map(Opinion, queries, logits, chances, aims)
+        return list(map(Reading, pasts.each(), opinions, found_by_request))
 
     def answer(self, requests: Sequence[Request], readings: Sequence[Reading]) -> list[Answer]:
         """Turn readings into lists, under the trends and the catalogue as they now stand."""
@@ -146,7 +148,7 @@ class Recommender:
         source: Source = "model" if request.history.items else "cold_start"
         if source == "model":
             (reading,) = self.read([request])
-            links = follow(reading.past, self.tables.neighbours)
+            links = self.shortlister.links(reading.past)
             (scored,) = self._blend([self.shortlister.describe(reading, ids, links)])
             chances = self._chances(reading)
         else:
@@ -206,7 +208,7 @@ class Recommender:
         def widen(items: Array, full: tuple[int, ...]) -> Scored:
             found = lister.search_again(reading.opinion.query, rules, k, full)
             items = np.union1d(items, np.concatenate([found, lister.warmest(rules, k, full)]))
-            links = follow(reading.past, self.tables.neighbours)
+            links = self.shortlister.links(reading.past)
             return self._blend([lister.describe(reading, items, links)])[0]
 
         entries = self._entries(*_fill(scored, request.options, widen), request.history)

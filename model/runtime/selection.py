@@ -49,10 +49,10 @@ def pick(scores: Array, categories: Array, k: int, per_category: int) -> Array:
 
 @compiled
 def explain(picked: Array, items: Array, features: Array, links: Links) -> tuple[Array, Array]:
-    """For each pick, the source that speaks most for it, and the event that led to it if one did."""
+    """For each pick, the source that speaks most for it, and the event that led to it, if any."""
     reasons, events = np.empty(len(picked), np.int64), np.full(len(picked), NO_EVENT)
     for place, n in enumerate(picked):
-        link = links.index[probe(links.table, items[n])]
+        link = links.numbers[probe(links.table, items[n])]
         trend = max(features[n, F.TREND.value + TODAY], features[n, F.TREND.value + LATELY])
         live = features[n, F.USERS_LATELY.value] > 1
         if features[n, F.VISITS.value] > 1:

@@ -9,7 +9,7 @@ from bitrec.model.runtime.candidates import FROM_MODEL, gather
 from bitrec.model.runtime.catalog import Catalog, Filter, categories_of, passes
 from bitrec.model.runtime.compiled import Array, largest
 from bitrec.model.runtime.features import Opinion, describe, roles_of
-from bitrec.model.runtime.heat import Heat, warmth
+from bitrec.model.runtime.heat import Heat, LivePairs, empty_memo, warmth
 from bitrec.model.runtime.links import Links, follow
 from bitrec.model.runtime.requests import Request
 from bitrec.model.runtime.search import Search
@@ -46,14 +46,22 @@ class Shortlister:
         self._catalog, self._search = catalog, search
         self._roles = roles_of(behaviors)
         self.trends = trends
-        self._cached: tuple[Trends, int, Heat] | None = None
+        self._memo = empty_memo()
+        self._cached: tuple[Trends, int, Heat, LivePairs] | None = None
 
     @property
     def heat(self) -> Heat:
-        trends, cached = self.trends, self._cached
+        return self._current()[2]
+
+    def links(self, past: Array) -> Links:
+        return follow(past, self._tables.neighbours, self._current()[3])
+
+    def _current(self) -> tuple[Trends, int, Heat, LivePairs]:
+        trends, cached, tables = self.trends, self._cached, self._tables
         if cached is None or cached[0] is not trends or cached[1] != trends.version:
-            cached = self._cached = trends, trends.version, Heat.of(trends, self._tables)
-        return cached[2]
+            live = LivePairs.of(trends, tables, self._memo)
+            cached = self._cached = trends, trends.version, Heat.of(trends, tables), live
+        return cached
 
     def filter(self, request: Request) -> Filter:
         (items, behaviors, _), options = request
@@ -70,7 +78,7 @@ class Shortlister:
 
     def shortlist(self, reading: Reading, rules: Filter, k: int) -> Shortlist:
         past, opinion, found = reading
-        links = follow(past, self._tables.neighbours)
+        links = self.links(past)
         leaders, shelf = self.heat.leaders, self._catalog.shelf
         items, eligible = gather(past, found, links, leaders, NOTHING, shelf, rules, k)
         if eligible < max(k, _ENOUGH):

@@ -13,7 +13,7 @@ Heat is stored inflated to a common epoch, so an event touches one slot and the 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
@@ -22,6 +22,14 @@ from bitrec.model.runtime.behaviors import LOW_KINDS, kind_of
 from bitrec.model.runtime.compiled import Array, compiled
 from bitrec.model.runtime.errors import UserError
 from bitrec.model.runtime.events import DAY, HOUR, MINUTE, Event
+from bitrec.model.runtime.trails import (
+    PAIR_LIFETIME,
+    SLOT_BITS,
+    Pairs,
+    empty_trails,
+    extend,
+    tag_of,
+)
 from bitrec.model.runtime.vocabulary import keys_of
 
 FORMAT = 1
@@ -36,7 +44,8 @@ HOURLY, TODAY, LATELY, LASTING, SALES = 1, 2, 3, 4, 6
 MAX_SILENCE = 6 * HOUR
 LEADERS = 64
 # An item lives in one of its bucket's slots; a newcomer evicts the bucket's coldest.
-_BUCKETS, _WAYS = 1 << 14, 8
+_WAYS = 8
+_BUCKETS = (1 << SLOT_BITS) // _WAYS
 NO_SLOT = _BUCKETS * _WAYS  # a last slot that stays empty
 _VOTES = 1 << 19
 _WITNESSES = 5
@@ -65,6 +74,7 @@ class State(NamedTuple):
     votes: Array  # marks of the (user, item, tier) that have counted; new ones overwrite old
     witnesses: Array  # (2, _WITNESSES): the last few users, and their times
     clock: Array
+    trails: Array
 
 
 @lru_cache(maxsize=256)
@@ -86,11 +96,11 @@ def pack(events: Sequence[Event]) -> bytes:
     return bytes(msgpack.packb([FORMAT, items, users, tiers, times]))
 
 
-def _unpack(packed: bytes) -> list:  # type: ignore[type-arg]
+def _unpack(packed: bytes) -> list[Any]:
     version, *fields = msgpack.unpackb(packed)
     if version > FORMAT:
         raise UserError(f"the trends have format {version}; upgrade bitrec to read them")
-    return fields
+    return list(fields)
 
 
 class Trends:
@@ -105,7 +115,9 @@ class Trends:
             votes=np.zeros(_VOTES, np.int32),
             witnesses=np.zeros((2, _WITNESSES), np.int64),
             clock=np.zeros(5, np.int64),
+            trails=empty_trails(),
         )
+        self.pairs = Pairs.empty()
         self._names = np.empty(slots, object)
         self.version = 0
 
@@ -117,7 +129,7 @@ class Trends:
         return len(items)
 
     def count(self, sightings: Sightings, names: Array) -> None:
-        slots = _count(self.state, sightings)
+        slots = _count(self.state, self.pairs, sightings)
         self._names[slots] = names
         self.version += 1
 
@@ -134,28 +146,31 @@ class Trends:
         return keys[slots]
 
     def dump(self) -> bytes:
-        slots = np.flatnonzero(self.state.keys)
-        votes = np.flatnonzero(self.state.votes)
-        arrays = [array[part].tobytes() for array, part in self._parts(slots, votes)]
-        places = [places.astype("<i4").tobytes() for places in (slots, votes)]
-        return bytes(msgpack.packb([FORMAT, self._names[slots].tolist(), places, arrays]))
+        state = self.state
+        places = list(
+            map(np.flatnonzero, (state.keys, state.votes, state.trails[:, 1], self.pairs.weights))
+        )
+        arrays = [array[part].tobytes() for array, part in self._parts(*places)]
+        used = [part.astype("<i4").tobytes() for part in places]
+        return bytes(msgpack.packb([FORMAT, self._names[places[0]].tolist(), used, arrays]))
 
     @classmethod
     def restore(cls, dumped: bytes) -> "Trends":
         trends = cls()
-        names, places, arrays = _unpack(dumped)
-        slots, votes = (np.frombuffer(column, "<i4") for column in places)
-        for (array, part), stored in zip(trends._parts(slots, votes), arrays, strict=True):
+        names, used, arrays = _unpack(dumped)
+        places = [np.frombuffer(column, "<i4") for column in used]
+        for (array, part), stored in zip(trends._parts(*places), arrays, strict=True):
             array[part] = np.frombuffer(stored, array.dtype).reshape(-1, *array.shape[1:])
-        trends._names[slots] = names
+        trends._names[places[0]] = names
         return trends
 
-    def _parts(self, slots: Array, votes: Array) -> list[tuple[Array, Array | slice]]:
+    def _parts(
+        self, slots: Array, votes: Array, trails: Array, ways: Array
+    ) -> list[tuple[Array, Array | slice]]:
         """Each array of the state, with the part of it that is in use."""
-        used = {"keys": slots, "heat": slots, "seen": slots, "votes": votes}
-        return [
-            (array, used.get(name, slice(None))) for name, array in self.state._asdict().items()
-        ]
+        used = {"keys": slots, "heat": slots, "seen": slots, "votes": votes, "trails": trails}
+        own = [(array, used.get(name, slice(None))) for name, array in self.state._asdict().items()]
+        return own + [(array, ways) for array in self.pairs]
 
 
 @compiled
@@ -168,9 +183,9 @@ def slot_of(keys: Array, key: int) -> int:
 
 
 @compiled
-def _count(state: State, sightings: Sightings) -> Array:
+def _count(state: State, pairs: Pairs, sightings: Sightings) -> Array:
     """Take events in, and return the slot of each."""
-    keys, heat, seen, totals, leaders, votes, witnesses, clock = state
+    keys, heat, seen, totals, leaders, votes, witnesses, clock, trails = state
     slots = np.empty(len(sightings.keys), np.int64)
     for n in range(len(slots)):
         key, user, tier = sightings.keys[n], sightings.users[n], sightings.tiers[n]
@@ -179,10 +194,12 @@ def _count(state: State, sightings: Sightings) -> Array:
         place, mark = (vote >> 40) & (_VOTES - 1), np.int32(vote >> 8) | 1
         _tick(clock, witnesses, user, sightings.times[n])
         if votes[place] == mark:
+            if slot != NO_SLOT:
+                extend(trails, pairs, user, tag_of(slot, key), 0.0)
             continue
         votes[place] = mark
         if clock[AGE] - clock[EPOCH] > _MAX_INFLATION:
-            _deflate(heat, totals, clock)
+            _deflate(heat, totals, pairs.weights, clock)
         age = clock[AGE] - max(0, clock[NOW] - sightings.times[n])
         if slot == NO_SLOT:
             slots[n] = slot = _evict(heat, leaders, key)
@@ -191,6 +208,8 @@ def _count(state: State, sightings: Sightings) -> Array:
             min(seen[slot, FIRST], age),
             max(seen[slot, LAST], age),
         )
+        weight = math.exp((age - clock[EPOCH]) / PAIR_LIFETIME)
+        extend(trails, pairs, user, tag_of(slot, key), weight)
         for channel in range(CHANNELS):
             if tier >= TIERS[channel]:
                 weight = math.exp((age - clock[EPOCH]) / LIFETIMES[channel])
@@ -219,7 +238,8 @@ def _tick(clock: Array, witnesses: Array, user: int, time: int) -> None:
 
 
 @compiled
-def _deflate(heat: Array, totals: Array, clock: Array) -> None:
+def _deflate(heat: Array, totals: Array, weights: Array, clock: Array) -> None:
+    weights *= np.float32(math.exp((clock[EPOCH] - clock[AGE]) / PAIR_LIFETIME))
     for channel in range(CHANNELS):
         fade = math.exp((clock[EPOCH] - clock[AGE]) / LIFETIMES[channel])
         totals[channel] *= fade

@@ -27,7 +27,7 @@ class Vocabulary(NamedTuple):
     bounds: Array  # row r's name is text[bounds[r]:bounds[r + 1]]
 
     @classmethod
-    def of(cls, names: Sequence[str]) -> "Vocabulary":
+    def of(cls, names: Sequence[str] | Array) -> "Vocabulary":
         keys, encoded = keys_of(names), [name.encode() for name in names]
         order = np.argsort(keys).astype(np.int32)
         text = np.frombuffer(b"".join(encoded), np.uint8)

@@ -13,7 +13,8 @@ ENCODER = "encoder alone"
 
 
 def _trending(features: Array) -> Array:
-    return (features[:, F.TREND + TODAY] + features[:, F.TREND + LATELY]) / 2
+    shares: Array = features[:, [F.TREND + TODAY, F.TREND + LATELY]].mean(1)
+    return shares
 
 
 def _recent(features: Array) -> Array:
@@ -22,7 +23,8 @@ def _recent(features: Array) -> Array:
 
 
 def _covisited(features: Array) -> Array:
-    return features[:, F.FOLLOWS] + 0.3 * _trending(features)
+    chances: Array = features[:, [F.FOLLOWS, F.LIVE]].mean(1) + 0.3 * _trending(features)
+    return chances
 
 
 RULES: dict[str, Callable[[Array], Array]] = {

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from bitrec.model.nets.blend import Blend
 from bitrec.model.runtime.compiled import Array
+from bitrec.model.runtime.features import F
 from bitrec.model.runtime.recommender import Recommender
 from bitrec.model.runtime.requests import Options
 from bitrec.model.runtime.shortlist import NO_FILTER
@@ -20,6 +22,9 @@ X = lambda k, d: float(os.getenv(k, d))
 _PER_USER, _ANY, _AIMED = 30, 30_000, 6_000
 _BATCH = 64
 _FEWEST = 50
+_MOST_EPOCHS = int(X("BE", 8))
+_NOISE = X("BN", 0.3)  # in standard deviations
+_DECAY = X("BWD", 1)
 
 
 class Example(NamedTuple):
@@ -62,13 +67,13 @@ def fit(
         return
     examples = sorted(examples, key=lambda example: len(example.logs))
     batches = [_stack(examples[n : n + _BATCH]) for n in range(0, len(examples), _BATCH)]
-    order = np.concatenate([rng.permutation(len(batches)) for _ in range(int(X("BE", 8)))])[:steps]
-    optimizer = torch.optim.AdamW(blend.parameters(), rate, weight_decay=X("BWD", 0.05), fused=True)
+    order = np.concatenate([rng.permutation(len(batches)) for _ in range(_MOST_EPOCHS)])[:steps]
+    optimizer = torch.optim.AdamW(blend.parameters(), rate, weight_decay=_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.02, len(order))
     blend.train()
     for n in track(order, "Fitting the blend", len(order)):
         optimizer.zero_grad()
-        _loss(blend, *batches[n]).backward()  # type: ignore[no-untyped-call]
+        _loss(blend, *batches[n]).backward()
         optimizer.step()
         schedule.step()
 
@@ -88,6 +93,13 @@ def _stack(examples: list[Example]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 
 def _loss(blend: Blend, logs: Tensor, padding: Tensor, answers: Tensor, weights: Tensor) -> Tensor:
-    logits = blend.from_logs(logs.float()).masked_fill(padding, -torch.inf)
-    losses = torch.nn.functional.cross_entropy(logits, answers, reduction="none")
+    """A softmax loss over the whole list and, for an answer new to the user, over the new ones."""
+    seen = logs[..., F.VISITS] > 0
+    # A shift that a whole list shares keeps the blend from learning the hours of its examples.
+    shift = _NOISE * torch.randn(len(logs), 1, logs.shape[-1]) / blend.scale
+    logits = blend.from_logs(logs + shift).masked_fill(padding, -torch.inf)
+    repeat = seen.gather(1, answers[:, None])
+    among_new = logits.masked_fill(seen & ~repeat, -torch.inf)
+    losses = cross_entropy(logits, answers, reduction="none")
+    losses = losses + cross_entropy(among_new, answers, reduction="none") * ~repeat[:, 0]
     return (losses * weights).mean()

@@ -22,7 +22,7 @@ class Batch(NamedTuple):
 
 
 class Corpus:
-    """Its vocabulary is the items of the events before `end`; later events may have unknown ones."""
+    """Its vocabulary is the items of the events before `end`; later ones may be unknown."""
 
     def __init__(
         self, timeline: Timeline, end: int, behaviors: Behaviors, categories: Sequence[str]
@@ -107,7 +107,3 @@ class Batches(NamedTuple):
             window = padded(self.events, self.ends[group], lengths + 1, width + 1)
             scored = np.arange(-width, 0) >= -self.targets[group, None]
             yield Batch(window, scored & (window[:, 1:, ITEM] >= 0))
-
-    @property
-    def mean_targets(self) -> float:
-        return float(self.targets.sum()) / len(self.groups)

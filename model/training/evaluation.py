@@ -81,13 +81,13 @@ def evaluate(
         )
         for name in first + sorted(set(ranks) - set(first), key=_slice_order)
     }
-    items = len(np.union1d(ids, np.arange(recommender.manifest.items)))
+    known = len(np.union1d(ids, np.arange(recommender.manifest.items)))
     return Report(
         start=format_time(int(timeline.times[start:].min())),
         end=format_time(int(timeline.times.max())),
-        items=items,
+        items=known,
         slices=slices,
-        coverage={system: len(own) / items for system, own in shown.items()},
+        coverage={system: len(own) / known for system, own in shown.items()},
     )
 
 

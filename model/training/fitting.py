@@ -26,9 +26,10 @@ from bitrec.model.training.timeline import Timeline
 _TABLE_SCALE = 0.02
 _STEPS_PER_EPOCH = 150  # aimed for, within the batch sizes below
 _SMALLEST_BATCH, _LARGEST_BATCH = 128, {"cpu": 2_048, "cuda": 16_384}
-_VALIDATION_BATCHES = 24
+_VALIDATION_BATCHES = 48
 _PROGRESS = 0.005  # a smaller fall in the validation loss is a plateau
-_SLOW = 0.3  # the learning rate of the last epochs
+_LATER_RATE = X("CR", 0.7)  # of the learning rates, for a model that has been trained before
+_CATCHING_UP = "Learning the newest events"
 
 
 class Fitter:
@@ -47,36 +48,37 @@ class Fitter:
         learner = self._learner(end, self.start)
         validation = self._batches(learner, end, validation_end)
         validation = validation._replace(groups=validation.groups[:_VALIDATION_BATCHES])
-        best, slow = np.inf, self.start is not None
+        lowest, best = np.inf, None
         for epoch in range(1, self.settings.epochs + 1):
             started = time.perf_counter()
-            rate = _SLOW if slow or epoch == self.settings.epochs > 1 else 1.0
-            self._pass(learner, 0, rate, f"Epoch {epoch}")
-            seconds, loss = time.perf_counter() - started, learner.loss(validation)
+            weights = self._pass(learner, 0, _LATER_RATE if self.start else 1.0, f"Epoch {epoch}")
+            seconds = time.perf_counter() - started
+            learner.swap(weights)
+            loss = learner.loss(validation)
+            learner.swap(weights)
             self.epochs.append({"loss": loss, "seconds": seconds})
             console.print(f"Epoch {epoch}: validation loss {loss:.4f}, {seconds:.2f} s")
-            # The first plateau slows learning down and the second ends it. With nothing to
-            # validate on, the loss is 0 and every epoch runs.
-            if loss and loss > best - _PROGRESS:
-                if slow:
-                    break
-                slow = True
-            best = min(best, loss)
+            if best is None or loss <= lowest:
+                best = weights
+            # With nothing to validate on, the loss is 0 and every epoch runs.
+            if loss and loss > lowest - _PROGRESS:
+                break
+            lowest = loss
+        assert best is not None
+        learner.swap(best)
         return self._model(learner)
 
     def catch_up(self, early: Model, start: int) -> Model:
         """A copy of `early` that has also learned from `start` on, its new items included."""
         learner = self._learner(len(self.timeline), early)
         # New items need more than one look, and older events between keep the rest from fading.
-        older = max(0, 3 * start - 2 * len(self.timeline))
-        for first in (start, older):
-            self._pass(learner, first, X("CR", 0.5), "Learning the newest events")
-        self._pass(learner, start, X("CR2", 0.2), "Learning the newest events")
+        self._pass(learner, max(0, 3 * start - 2 * len(self.timeline)), _LATER_RATE, _CATCHING_UP)
+        learner.swap(self._pass(learner, start, _LATER_RATE, _CATCHING_UP))
         return self._model(learner)
 
-    def _pass(self, learner: Learner, start: int, rate: float, label: str) -> None:
+    def _pass(self, learner: Learner, start: int, rate: float, label: str) -> list[torch.Tensor]:
         batches = self._batches(learner, start, learner.corpus.end)
-        learner.train(batches, rate, int(self._rng.integers(1 << 30)), label)
+        return learner.train(batches, rate, int(self._rng.integers(1 << 30)), label)
 
     def _batches(self, learner: Learner, start: int, end: int) -> Batches:
         largest = _LARGEST_BATCH[self.team.device.type]

@@ -18,7 +18,9 @@ from bitrec.model.training.team import Team
 X = lambda k, d: float(os.getenv(k, d))
 FULL_SOFTMAX_ITEMS = 3_000
 _NEGATIVES = 1_024
-_NETWORK_RATE, _TABLE_RATE = X("NR", 3e-3), X("TR", 0.05)
+_NETWORK_RATE, _TABLE_RATE = X("NR", 5e-3), X("TR", 0.25)
+_PRIOR_STEPS = X("PRIOR", 32)  # keeps a rare item from leaping to the few users who met it
+_AVERAGED, _AVERAGED_SHARE = 16, 2 / 3  # checkpoints, over this last share of a pass
 _UNKNOWN_SHARE = X("UNK", 0.05)  # of inputs shown as unknown, which trains the unknown embedding
 _AIMED_SHARE = 0.3  # of targets predicted given their behaviour; one query each halves the cost
 _BEHAVIOR_WEIGHT = 0.5
@@ -51,33 +53,56 @@ class Learner:
             here, vectors = self._tensor(rows), self._tensor(old.items.vectors[ids[rows]])
             self.table[here] = vectors - self.net.category(self._category[here])
             self.squares[here] = (
-                self._tensor(self.corpus.counts[rows]).float() * X("SQ", 1e-6)
+                self._tensor(self.corpus.counts[rows]).float()
                 if squares is None
                 else squares[self._tensor(ids[rows])]
             )
 
-    def train(self, batches: Batches, rate: float, seed: int, label: str = "Training") -> None:
-        """One pass, at `rate` times the usual learning rates."""
+    def train(
+        self, batches: Batches, rate: float, seed: int, label: str = "Training"
+    ) -> list[Tensor]:
+        """One pass, at `rate` times the usual learning rates. Returns its mean late `weights`.
+
+        The mean is as good as a pass at a falling rate, and training can go on at the full one.
+        """
         team = self.team
         rng = np.random.default_rng([seed, team.rank])
         # Every member takes as many steps, so the last few batches may be taken twice.
         groups = batches.groups * team.size
         steps = -(-len(batches.groups) // team.size)
         own = batches._replace(groups=groups[team.rank :: team.size][:steps])
+        if not steps:
+            return [weight.detach().clone() for weight in self.weights()]
         self.net.train()
         self._optimizer.param_groups[0]["lr"] = rate * _NETWORK_RATE
-        for batch in track(own.each(), label, steps):
-            rows, looked_up, item_loss, behavior_loss = self._losses(batch, rng)
-            self._optimizer.zero_grad()
-            loss = (item_loss + _BEHAVIOR_WEIGHT * behavior_loss) / batches.mean_targets
-            loss.backward()  # type: ignore[no-untyped-call]
-            team.average([p.grad for p in self.net.parameters() if p.grad is not None])
-            self._optimizer.step()
-            assert looked_up.grad is not None
-            rows, gradients = team.average_rows(rows, looked_up.grad)
-            self.squares[rows] += gradients.square().mean(1)
-            step = rate * _TABLE_RATE / (self.squares[rows].sqrt() + X("EPS", 1e-4))
-            self.table.index_add_(0, rows, gradients * -step[:, None])
+        last = steps - 1
+        marks = np.unique(np.linspace(last, last * (1 - _AVERAGED_SHARE), _AVERAGED).astype(int))
+        mean = [torch.zeros_like(weight) for weight in self.weights()]
+        for step, batch in enumerate(track(own.each(), label, steps)):
+            self._step(batch, rate, rng)
+            if step in marks:
+                for total, weight in zip(mean, self.weights(), strict=True):
+                    total.add_(weight.detach(), alpha=1 / len(marks))
+        return mean
+
+    def weights(self) -> list[Tensor]:
+        return [self.table, *self.net.parameters()]
+
+    def swap(self, others: list[Tensor]) -> None:
+        for own, other in zip(self.weights(), others, strict=True):
+            own.data, other.data = other.data, own.data
+
+    def _step(self, batch: Batch, rate: float, rng: np.random.Generator) -> None:
+        rows, looked_up, item_loss, behavior_loss = self._losses(batch, rng)
+        self._optimizer.zero_grad()
+        (item_loss + _BEHAVIOR_WEIGHT * behavior_loss).backward()
+        self.team.average([p.grad for p in self.net.parameters() if p.grad is not None])
+        self._optimizer.step()
+        assert looked_up.grad is not None
+        rows, gradients = self.team.average_rows(rows, looked_up.grad)
+        self.squares[rows] += gradients.square().mean(1)
+        step = rate * _TABLE_RATE / (self.squares[rows] + _PRIOR_STEPS).sqrt()
+        self.table.index_add_(0, rows, gradients * -step[:, None])
 
     @torch.no_grad()
     def loss(self, batches: Batches) -> float:

@@ -84,7 +84,7 @@ class _Scan:
     """Exact search, in PyTorch."""
 
     def __init__(self, vectors: Array) -> None:
-        device = "cuda" if torch.cuda.is_initialized() else "cpu"  # type: ignore[no-untyped-call]
+        device = "cuda" if torch.cuda.is_initialized() else "cpu"
         self._vectors = torch.from_numpy(vectors).to(device)
 
     def top(self, queries: Array, depth: int) -> tuple[Array, Array]:

@@ -36,7 +36,7 @@ def train(
     team: Team,
     start: Model | None = None,
 ) -> tuple[Model, Report | None] | None:
-    """Train on `Log.events`, afresh or on from `start`. Only a team's first member gets the model."""
+    """Train on `Log.events`, afresh or on from `start`. A team's first member gets the model."""
     timeline = Timeline.of(events, catalog)
     check_learnable(timeline)
     fitter = Fitter(timeline, settings, team, start)
@@ -78,5 +78,6 @@ def check_learnable(timeline: Timeline) -> None:
         raise UserError(
             f"the log is too small to learn from: it has {len(timeline.item_names):,} items and "
             f"{sequels:,} events that follow another of the same user, and training needs 2 and "
-            f"{FEWEST_SEQUELS}. Give it a longer period, or check the user column with `bitrec inspect`"
+            f"{FEWEST_SEQUELS}. Give it a longer period, or check the user column with "
+            "`bitrec inspect`"
         )

@@ -34,16 +34,22 @@ class Timeline:
     depth: Array  # by event: how many of its user's events come before it
 
     @classmethod
-    def of(cls, events: pl.DataFrame, catalog: Mapping[str, ItemUpdate] = {}) -> "Timeline":
+    def of(
+        cls,
+        events: pl.DataFrame,
+        catalog: Mapping[str, ItemUpdate] = {},
+        parts: Array | None = None,
+    ) -> "Timeline":
         """Take `Log.events`. Where times tie, users take turns in an order of no meaning.
 
         A file sorted by item within each date would otherwise give its targets away to the trends.
+        Events sort by `parts` before time, for a split that is not by time.
         """
         (users, user_names), (items, item_names), (behaviors, behavior_names) = (
             _codes(events[column]) for column in ("user", "item", "behavior")
         )
         marks, times = user_marks(user_names.to_list()), events["time"].to_numpy()
-        order = np.lexsort((marks[users], times))
+        order = np.lexsort((marks[users], times, *([] if parts is None else [parts])))
         users = users[order]
         by_user = np.argsort(users, kind="stable")
         place = np.empty_like(by_user)

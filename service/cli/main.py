@@ -5,7 +5,7 @@ import sys
 import typer
 
 from bitrec.model.runtime.errors import UserError
-from bitrec.service.cli import data, demo, release, serve, store, train
+from bitrec.service.cli import data, demo, evaluate, recommend, release, serve, store, train
 
 app = typer.Typer(
     help="Real-time next-item recommendations from your own event log.",
@@ -25,6 +25,10 @@ app.command()(data.inspect)
 app.command()(data.simulate)
 app.command()(train.train)
 app.command()(train.export)
+app.command()(evaluate.evaluate)
+app.command()(evaluate.ablate)
+app.command()(recommend.recommend)
+app.command()(train.retrain)
 
 
 app.command()(serve.serve)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -37,6 +38,9 @@ Dim = Annotated[
 ]
 Epochs = Annotated[int, typer.Option(min=1, help="The most epochs; validation may stop it sooner.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
+ModelFolder = Annotated[
+    Path, typer.Option("--model", envvar="BITREC_MODEL", metavar="DIR", help="The model folder.")
+]
 Where = Annotated[Device, typer.Option("--device", help="auto takes a GPU where there is one.")]
 
 
@@ -112,3 +116,40 @@ def export(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = DEFAULT_MO
         from bitrec.export.to_onnx import export_again
 
     export_again(folder)
+
+
+def retrain(
+    logs: Annotated[
+        list[str] | None, typer.Argument(metavar="[LOG]...", help="Default: the archive.")
+    ] = None,
+    model: ModelFolder = DEFAULT_MODEL,
+    items: data.ItemsFile = None,
+    epochs: Epochs = 3,
+    seed: Seed = 0,
+    device: Where = Device.auto,
+    columns: data.Columns = None,
+    behaviors: data.BehaviorNames = None,
+    time_format: data.TimeFormat = None,
+    skip_bad_rows: data.SkipBadRows = False,
+    archive: data.ArchiveFolder = data.DEFAULT_ARCHIVE,
+) -> None:
+    """Train on from the live model, and publish the result if it is no worse."""
+    with needs_training_extra():
+        from bitrec.export.to_onnx import write_folder
+        from bitrec.model.training import report, retraining
+        from bitrec.model.training.model import Model
+        from bitrec.model.training.team import Team
+        from bitrec.service.release import publish
+
+    live, catalog = Model.load(model), data.load_items(items, skip_bad_rows)
+    log = data.load_log(logs or [archive], columns, behaviors, time_format, skip_bad_rows, archive)
+    verdict = retraining.retrain(live, log.events, catalog, epochs, seed, Team(device))
+    if verdict is None:
+        return
+    if not (verdict.passed and verdict.candidate):
+        print(f"Kept model {live.manifest.name}: {verdict.reason}.")
+        return
+    candidate, scores = verdict.candidate
+    with TemporaryDirectory(dir=model.resolve().parent, prefix=".retrain-") as folder:
+        write_folder(candidate, Path(folder, "model"), report.report_files(scores, candidate))
+        print(f"Published model {publish(Path(folder, 'model'), model).name}: {verdict.reason}.")
