@@ -45,7 +45,7 @@ class _Named(nn.Module):
 def encoder_graph(model: Model) -> onnx.ModelProto:
     net = copy.deepcopy(model.net).eval()
     example = tuple(map(torch.from_numpy, random_batch(model, 3, 2)))
-    biases = {name: bias for name in ("hba", "tre") if (bias := getattr(net, name)) is not None}
+    biases = {name: bias for name in ("hba", "tre") if (bias := getattr(net, name, None))}
     inputs: dict[nn.Module, tuple[Tensor, ...]] = {}
     hooks = [bias.register_forward_pre_hook(inputs.__setitem__) for bias in biases.values()]
     with torch.no_grad():

@@ -16,8 +16,8 @@ def drop_duplicates(events: pl.DataFrame) -> pl.DataFrame:
     rows = events.with_row_index()
     has_id = pl.col("id").is_not_null() if "id" in events else pl.lit(False)
     timed = pl.col("timed").fill_null(True) if "timed" in events else pl.lit(True)
-    alike = _sharing(rows, _SAME).filter(timed)
-    dropped = [alike.filter(~pl.struct(_SAME).is_first_distinct() & ~has_id)["index"]]
+    alike = _sharing(rows, _SAME)
+    dropped = [alike.filter(~pl.struct(_SAME).is_first_distinct() & ~has_id & timed)["index"]]
     if "id" in events:
         rest = _sharing(rows.select("index", "user", "id", "time").drop_nulls(), ["user", "id"])
         # The day runs from the event that was kept, so each round settles one day of each id.

@@ -12,10 +12,9 @@ from bitrec.model.data.files import read_tables
 from bitrec.model.data.names import AVAILABLE, ITEM_NAMES, bare
 from bitrec.model.data.table import Table
 from bitrec.model.runtime.errors import UserError
-from bitrec.model.runtime.requests import ItemUpdate
+from bitrec.model.runtime.requests import MAX_TEXT, ItemUpdate
 
 _KNOWN = known_names(ITEM_NAMES)
-_MAX_TEXT = 2_048  # as in `PUT /items`
 
 
 def read_items(
@@ -80,7 +79,7 @@ def _fields(sieve: Sieve, roles: dict[str, str]) -> pl.DataFrame:
         if role in ("item", "category"):
             sieve.check_id(cells, role)
         else:
-            sieve.reject(cells.str.len_chars() > _MAX_TEXT, f"{role} over {_MAX_TEXT} characters")
+            sieve.reject(cells.str.len_chars() > MAX_TEXT, f"{role} over {MAX_TEXT} characters")
     if (text := fields.get("available")) is not None:
         words = text.str.to_lowercase().str.replace_all(r"[\s_-]", "")
         flags = words.replace_strict(AVAILABLE, default=None, return_dtype=pl.Boolean)

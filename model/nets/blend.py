@@ -1,5 +1,7 @@
 """The blend: a small network that scores a candidate from its features."""
 
+import os
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
@@ -7,7 +9,8 @@ from torch.nn.functional import linear
 from bitrec.model.runtime.features import WIDTH, F
 from bitrec.model.runtime.trends import LATELY
 
-_HIDDEN = 32, 16
+_HIDDEN = eval(os.getenv("BH", "32,16"))
+_SURGING = slice(F.TREND.value, F.TREND + LATELY)  # the trends of hours, not days
 
 
 class Blend(nn.Module):
@@ -36,7 +39,10 @@ class Blend(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """(..., WIDTH) -> (...) logits."""
-        return self.from_logs(features.log())
+        logs = features.log()
+        # The network knows no surge beyond its examples, so there each doubling doubles the odds.
+        surge = (logs[..., _SURGING] - self.high[_SURGING]).relu().sum(-1)
+        return self.from_logs(logs) + surge
 
     def from_logs(self, logs: Tensor) -> Tensor:
         # Standardising the weights, not the inputs, leaves export a constant.

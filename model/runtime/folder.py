@@ -131,7 +131,7 @@ def staged(folder: str | Path) -> Iterator[Path]:
 def _keep_strangers(old: Path, new: Path) -> None:
     """Carry over whatever the user keeps in a model folder, such as the log itself."""
     try:
-        own = set(read_manifest(old).files)
+        own = {MANIFEST, *read_manifest(old).files}
     except UserError:
         own = set()
     for path in old.iterdir():

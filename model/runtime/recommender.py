@@ -165,6 +165,10 @@ class Recommender:
 
     def journey(self, history: History, steps: int, options: Options = Options()) -> list[Step]:
         """Take the likeliest behaviour and its likeliest item, add them, and go on from there."""
+        if self.manifest.arch == "gnmr":
+            raise UserError(
+                "GNMR knows no order of events, so it has no journey; use --arch bitrec"
+            )
         history = self._understood(Request(history)).history
         taken: list[Step] = []
         for _ in range(steps):

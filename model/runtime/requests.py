@@ -8,6 +8,7 @@ from bitrec.model.runtime.errors import UserError
 from bitrec.model.runtime.events import History
 
 MAX_K = 500
+MAX_TEXT = 2_048  # characters of an item's title or link
 
 Source = Literal["model", "cold_start", "degraded"]
 Reason = Literal["recent", "related", "predicted", "trending", "popular", "catalog"]

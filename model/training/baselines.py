@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from bitrec.model.runtime.compiled import Array
 from bitrec.model.runtime.features import F
-from bitrec.model.runtime.trends import LATELY, TODAY
+from bitrec.model.runtime.trends import HOURLY, LATELY, TODAY
 
 ENCODER = "encoder alone"
 
@@ -30,6 +30,7 @@ def _covisited(features: Array) -> Array:
 RULES: dict[str, Callable[[Array], Array]] = {
     ENCODER: lambda features: features[:, F.CHANCE],
     "trending": _trending,
+    "trending this hour": lambda features: features[:, F.TREND + HOURLY],
     "recently viewed": _recent,
     "co-visitation": _covisited,
     "all three rules": lambda features: features[:, F.FADED_VISITS] + _covisited(features),

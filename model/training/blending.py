@@ -19,7 +19,7 @@ from bitrec.model.training.targets import Question, askable, sample, walk
 from bitrec.model.training.timeline import Timeline
 
 X = lambda k, d: float(os.getenv(k, d))
-_PER_USER, _ANY, _AIMED = 30, 30_000, 6_000
+_PER_USER, _ANY, _AIMED = 30, int(X("ANY", 30_000)), 6_000
 _BATCH = 64
 _FEWEST = 50
 _MOST_EPOCHS = int(X("BE", 8))

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from bitrec.model.nets.config import SASREC, Settings
+from bitrec.model.nets.config import SASREC, GraphConfig, Settings
 from bitrec.model.runtime.behaviors import Behaviors
+from bitrec.model.runtime.compiled import Array
 from bitrec.model.runtime.errors import UserError
+from bitrec.model.training import sampled
 from bitrec.model.training.baselines import ENCODER
 from bitrec.model.training.evaluation import ALL, Report, evaluate
 from bitrec.model.training.fitting import Fitter
@@ -20,6 +22,7 @@ from bitrec.model.training.timeline import Timeline
 
 LEAVE_ONE_OUT = "leave-one-out"
 _LENGTHS = 25, 50, 75, 100
+_GRAPH_SWITCHES = {"gnmr-be": {"type_embedding": False}, "gnmr-ma": {"attention": False}}
 _SWITCHES = {
     "no-hba": {"hba": False},
     "no-intensity-split": {"intensity_split": False},
@@ -40,11 +43,8 @@ class Split(NamedTuple):
 
     @classmethod
     def of(cls, events: pl.DataFrame, name: str) -> "Split":
-        if name == LEAVE_ONE_OUT:
-            # Of a user with three events or more, the last is tested and the one before validates.
-            left = pl.len() - pl.int_range(pl.len())
-            part = pl.when(pl.len() >= 3).then((3 - left).clip(0)).otherwise(0).over("user")
-            parts = events.select(part).to_series().to_numpy()
+        if name in (LEAVE_ONE_OUT, sampled.SAMPLED):
+            events, parts = (_last_events if name == LEAVE_ONE_OUT else sampled.hold_out)(events)
             timeline = Timeline.of(events, parts=parts)
             validation, test = (int(np.count_nonzero(parts < n)) for n in (1, 2))
         else:
@@ -56,19 +56,32 @@ class Split(NamedTuple):
     def run(self, settings: Settings, team: Team) -> tuple[Model, Report]:
         fitter = Fitter(self.timeline, settings, team)
         model = fitter.fit(self.validation, self.test)
-        report = evaluate(model.recommender(), self.timeline, self.test, blended=False)
+        report = (
+            sampled.evaluate(model, self.timeline, self.validation, self.test)
+            if self.name == sampled.SAMPLED
+            else evaluate(model.recommender(), self.timeline, self.test, blended=False)
+        )
         if report is None:
             raise UserError("the held-out events hold no target; give a longer log")
         report.split, report.epochs = self.name, fitter.epochs
         return model, report
 
 
+def _last_events(events: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """Of a user with three events or more, the last is tested and the one before validates."""
+    left = pl.len() - pl.int_range(pl.len())
+    part = pl.when(pl.len() >= 3).then((3 - left).clip(0)).otherwise(0).over("user")
+    return events, events.select(part).to_series().to_numpy()
+
+
 def variants(base: Settings, timeline: Timeline) -> dict[str, Settings]:
-    """The paper's ablations and history lengths."""
-    config = base.config
-    found = {"bitrec": base}
-    for name, switches in _SWITCHES.items():
+    """The papers' ablations and history lengths."""
+    config, found = base.config, {base.arch: base}
+    graph = isinstance(config, GraphConfig)
+    for name, switches in (_GRAPH_SWITCHES if graph else _SWITCHES).items():
         found[name] = replace(base, config=replace(config, **switches))
+    if graph:
+        return found
     if purchases := Behaviors(timeline.behavior_names.tolist(), ()).purchases:
         found["purchase-only-high"] = replace(base, high=tuple(purchases))
     for length in _LENGTHS:

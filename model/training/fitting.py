@@ -16,19 +16,17 @@ from bitrec.model.runtime.events import now
 from bitrec.model.runtime.folder import Manifest
 from bitrec.model.runtime.requests import ItemUpdate
 from bitrec.model.runtime.trends import Trends
-from bitrec.model.training.corpus import Batches, Corpus
-from bitrec.model.training.learner import Learner, X
-from bitrec.model.training.model import Model, network_of
+from bitrec.model.training.corpus import Corpus
+from bitrec.model.training.graph_learner import GraphLearner
+from bitrec.model.training.learner import Learner
+from bitrec.model.training.model import Model, Network, network_of
 from bitrec.model.training.progress import console
+from bitrec.model.training.sequence_learner import SequenceLearner
 from bitrec.model.training.team import Team
 from bitrec.model.training.timeline import Timeline
 
-_TABLE_SCALE = 0.02
-_STEPS_PER_EPOCH = 150  # aimed for, within the batch sizes below
-_SMALLEST_BATCH, _LARGEST_BATCH = 128, {"cpu": 2_048, "cuda": 16_384}
-_VALIDATION_BATCHES = 48
 _PROGRESS = 0.005  # a smaller fall in the validation loss is a plateau
-_LATER_RATE = X("CR", 0.7)  # of the learning rates, for a model that has been trained before
+_LATER_RATE = 0.7  # of the learning rates, for a model that has been trained before
 _CATCHING_UP = "Learning the newest events"
 
 
@@ -41,20 +39,19 @@ class Fitter:
         self.manifest = _manifest(timeline, settings, start.manifest if start else None)
         self.epochs: list[dict[str, float]] = []
         self._rng = np.random.default_rng(settings.seed)
+        self._last: Learner | None = None
         torch.manual_seed(settings.seed)
 
     def fit(self, end: int, validation_end: int) -> Model:
         """Learn from the events before `end`, and stop by those from there to `validation_end`."""
         learner = self._learner(end, self.start)
-        validation = self._batches(learner, end, validation_end)
-        validation = validation._replace(groups=validation.groups[:_VALIDATION_BATCHES])
-        lowest, best = np.inf, None
+        lowest, best, rate = np.inf, None, _LATER_RATE if self.start else 1.0
         for epoch in range(1, self.settings.epochs + 1):
             started = time.perf_counter()
-            weights = self._pass(learner, 0, _LATER_RATE if self.start else 1.0, f"Epoch {epoch}")
+            weights = learner.train(0, rate, self._rng, f"Epoch {epoch}")
             seconds = time.perf_counter() - started
             learner.swap(weights)
-            loss = learner.loss(validation)
+            loss = learner.loss(validation_end)
             learner.swap(weights)
             self.epochs.append({"loss": loss, "seconds": seconds})
             console.print(f"Epoch {epoch}: validation loss {loss:.4f}, {seconds:.2f} s")
@@ -72,32 +69,28 @@ class Fitter:
         """A copy of `early` that has also learned from `start` on, its new items included."""
         learner = self._learner(len(self.timeline), early)
         # New items need more than one look, and older events between keep the rest from fading.
-        self._pass(learner, max(0, 3 * start - 2 * len(self.timeline)), _LATER_RATE, _CATCHING_UP)
-        learner.swap(self._pass(learner, start, _LATER_RATE, _CATCHING_UP))
+        older = max(0, 3 * start - 2 * len(self.timeline))
+        learner.train(older, _LATER_RATE, self._rng, _CATCHING_UP)
+        learner.swap(learner.train(start, _LATER_RATE, self._rng, _CATCHING_UP))
         return self._model(learner)
 
-    def _pass(self, learner: Learner, start: int, rate: float, label: str) -> list[torch.Tensor]:
-        batches = self._batches(learner, start, learner.corpus.end)
-        return learner.train(batches, rate, int(self._rng.integers(1 << 30)), label)
-
-    def _batches(self, learner: Learner, start: int, end: int) -> Batches:
-        largest = _LARGEST_BATCH[self.team.device.type]
-        size = np.clip(learner.corpus.end // _STEPS_PER_EPOCH, _SMALLEST_BATCH, largest)
-        return learner.corpus.batches(start, end, self.manifest.max_len, int(size), self._rng)
-
     def _learner(self, end: int, start: Model | None) -> Learner:
-        manifest = self.manifest
+        manifest, team = self.manifest, self.team
         corpus = Corpus(self.timeline, end, manifest.behavior_set(), manifest.categories)
         net = network_of(manifest)
-        table = torch.empty(len(corpus.counts), net.config.dim).normal_(std=_TABLE_SCALE)
-        learner = Learner(net, table, corpus, self.team)
+        learner: Learner = (
+            SequenceLearner(net, corpus, team)
+            if isinstance(net, BITRec)
+            else GraphLearner(net, corpus, team)
+        )
         if start:
             _inherit(net, start.net)
-            learner.inherit(start.tables, self._squares if start is not self.start else None)
+            learner.inherit(start.tables, self._last)
+        self._last = learner
         return learner
 
     def _model(self, learner: Learner) -> Model:
-        corpus, self._squares = learner.corpus, learner.squares
+        corpus = learner.corpus
         tables = corpus.tables(learner.vectors())
         cutoff = max(int(self.timeline.times[: corpus.end].max()), self.manifest.cutoff)
         manifest = self.manifest.model_copy(update={"items": len(corpus.counts), "cutoff": cutoff})
@@ -107,7 +100,7 @@ class Fitter:
 
 
 @torch.no_grad()
-def _inherit(net: BITRec, old: BITRec) -> None:
+def _inherit(net: Network, old: Network) -> None:
     """Copy weights over. New behaviours and categories come last, and keep their fresh ones."""
     for weights, inherited in zip(net.parameters(), old.parameters(), strict=True):
         weights[tuple(map(slice, inherited.shape))] = inherited

@@ -12,7 +12,8 @@ from torch import nn
 
 from bitrec.model.nets.bitrec import BITRec
 from bitrec.model.nets.blend import Blend
-from bitrec.model.nets.config import Config
+from bitrec.model.nets.config import GraphConfig, config_of
+from bitrec.model.nets.gnmr import GNMR
 from bitrec.model.runtime import folder as files
 from bitrec.model.runtime.compiled import Array
 from bitrec.model.runtime.encoder import Encoder
@@ -25,15 +26,21 @@ from bitrec.model.runtime.trends import Trends
 _SCAN_LOGITS = 1 << 25  # held at once by an exact search
 
 
-def network_of(manifest: files.Manifest) -> BITRec:
+Network = BITRec | GNMR
+
+
+def network_of(manifest: files.Manifest) -> Network:
+    config = config_of(manifest.arch, **manifest.network)
+    if isinstance(config, GraphConfig):
+        return GNMR(config, len(manifest.behaviors))
     high = [name in manifest.high for name in manifest.behaviors]
-    return BITRec(Config(**manifest.network), high, len(manifest.categories))
+    return BITRec(config, high, len(manifest.categories))
 
 
 @dataclass
 class Model:
     manifest: files.Manifest
-    net: BITRec
+    net: Network
     blend: Blend
     tables: Tables
     trends: Trends

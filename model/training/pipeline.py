@@ -42,10 +42,12 @@ def train(
     fitter = Fitter(timeline, settings, team, start)
     manifest, rng = fitter.manifest, np.random.default_rng(settings.seed)
     low = [name for name in manifest.behaviors if name not in manifest.high]
-    console.print(
-        f"Training on {team.device.type}. Low intensity: {', '.join(low) or 'none'}. "
-        f"High: {', '.join(manifest.high) or 'none'} (--high changes this)."
-    )
+    console.print(f"Training {settings.arch} on {team.device.type}.")
+    if settings.arch == "bitrec":
+        console.print(
+            f"Low intensity: {', '.join(low) or 'none'}. "
+            f"High: {', '.join(manifest.high) or 'none'} (--high changes this)."
+        )
     held = timeline.cut(1 - min(_HELD_BACK, _MOST_HELD_BACK / len(timeline)))
     if start:  # it has seen everything up to its cut-off
         held = max(held, timeline.cut(0.5, timeline.after(start.manifest.cutoff)))

@@ -10,13 +10,16 @@ from matplotlib.figure import Figure
 from rich.table import Table
 from rich.text import Text
 
+from bitrec.model.nets.bitrec import BITRec
+from bitrec.model.nets.tre import TREBias
 from bitrec.model.runtime.folder import REPORT, REPORT_PAGE
 from bitrec.model.training.evaluation import ALL, NEW, REPEAT, Report
 from bitrec.model.training.metrics import GAINS
 from bitrec.model.training.model import Model
+from bitrec.model.training.sampled import SAMPLED
 
 _HEADLINE = "NDCG@10"
-_COLOURS = "#4f46e5", "#a5b4fc", "#f59e0b", "#10b981", "#ec4899", "#64748b"
+_COLOURS = "#4f46e5", "#a5b4fc", "#f59e0b", "#fcd34d", "#10b981", "#ec4899", "#64748b"
 _STYLE = {
     "font.size": 9,
     "text.parse_math": False,  # behaviour names are the user's text
@@ -31,16 +34,19 @@ def table(report: Report) -> Table:
     title = f"{whole.targets:,} targets from {report.start[:10]} to {report.end[:10]}"
     parts = [name for name in (REPEAT, NEW) if name in report.slices]
     caption = f"{' and '.join(parts)}: {_HEADLINE} on those targets alone"
-    out = Table(
-        "", *GAINS, *parts, "cover", title=title, caption=caption, box=None, padding=(0, 0, 0, 1)
-    )
+    if report.split == SAMPLED:
+        caption = f"Among {report.items} sampled items: not comparable with the full catalogue"
+    columns = "", *GAINS, *parts, *["cover"] * bool(report.coverage)
+    out = Table(*columns, title=title, caption=caption, box=None, padding=(0, 0, 0, 1))
     for system, metrics in whole.systems.items():
         cells = [f"{estimate.mean:.3f}" for estimate in metrics.values()]
         cells[list(GAINS).index(_HEADLINE)] += (
             f"±{(metrics[_HEADLINE].high - metrics[_HEADLINE].low) / 2:.3f}"
         )
         cells += [f"{report.slices[name].systems[system][_HEADLINE].mean:.3f}" for name in parts]
-        out.add_row(Text(system), *cells, f"{report.coverage[system]:.0%}")
+        if report.coverage:
+            cells.append(f"{report.coverage[system]:.0%}")
+        out.add_row(Text(system), *cells)
     return out
 
 
@@ -54,11 +60,12 @@ def report_files(report: Report | None, model: Model) -> dict[str, bytes]:
 
 
 def page(report: Report, model: Model) -> str:
+    tre = model.net.tre if isinstance(model.net, BITRec) else None
     with rc_context(_STYLE):  # type: ignore[arg-type]
         plots = {
             "slices": _svg(_slices(report)),
             "epochs": report.epochs and _svg(_epochs(report)),
-            "transitions": model.net.tre and _svg(_transitions(model)),
+            "transitions": tre and _svg(_transitions(tre, model.manifest.behaviors)),
         }
     template = package_files(__package__).joinpath("report.html").read_text("utf-8")
     return (
@@ -76,7 +83,7 @@ def page(report: Report, model: Model) -> str:
 
 def _slices(report: Report) -> Figure:
     figure = Figure(figsize=(10, 3.8))
-    axes, systems = figure.subplots(), list(report.coverage)
+    axes, systems = figure.subplots(), list(report.slices[ALL].systems)
     places, width = np.arange(len(report.slices)), 0.8 / len(systems)
     for n, (system, colour) in enumerate(zip(systems, _COLOURS[-len(systems) :], strict=True)):
         mean, low, high = np.array([s.systems[system][_HEADLINE] for s in report.slices.values()]).T
@@ -107,9 +114,8 @@ def _epochs(report: Report) -> Figure:
     return figure
 
 
-def _transitions(model: Model) -> Figure:
-    assert model.net.tre is not None
-    names, matrix = model.manifest.behaviors, model.net.tre.transition.detach().numpy()
+def _transitions(tre: TREBias, names: list[str]) -> Figure:
+    matrix = tre.transition.detach().numpy()
     figure = Figure(figsize=(4.6, 3.2))
     axes, limit = figure.subplots(), np.abs(matrix).max()
     figure.colorbar(axes.pcolormesh(matrix, cmap="PuOr_r", vmin=-limit, vmax=limit))

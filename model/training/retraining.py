@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from bitrec.model.nets.config import Config, Settings
+from bitrec.model.nets.config import Settings, config_of
 from bitrec.model.runtime.requests import ItemUpdate
 from bitrec.model.training import pipeline
 from bitrec.model.training.evaluation import ALL, SERVED, Report, evaluate
@@ -35,7 +35,10 @@ def retrain(
 
     Only a team's first member gets the verdict.
     """
-    behaviors, config = live.manifest.behavior_set(), Config(**live.manifest.network)
+    behaviors, config = (
+        live.manifest.behavior_set(),
+        config_of(live.manifest.arch, **live.manifest.network),
+    )
     own = {name: behaviors.resolve(name) or name for name in events["behavior"].unique()}
     events = events.with_columns(pl.col("behavior").replace(own))
     items = live.catalog.keys() | catalog.keys()

@@ -20,11 +20,10 @@ from typing_extensions import TypedDict
 from bitrec.model.runtime.behaviors import Behaviors, normalize
 from bitrec.model.runtime.errors import UserError
 from bitrec.model.runtime.events import MAX_ID_BYTES, History, parse_time
-from bitrec.model.runtime.requests import MAX_K, Options
+from bitrec.model.runtime.requests import MAX_K, MAX_TEXT, Options
 
 MAX_ARRAY = 1_000
 MAX_CATALOG_ARRAY = 10_000
-MAX_TEXT = 2_048
 MAX_STEPS = 20
 
 _CLOSED = ConfigDict(extra="forbid")

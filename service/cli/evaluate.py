@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
-from bitrec.model.nets.config import Config, Settings
+from bitrec.model.nets.config import Settings, config_of
 from bitrec.model.runtime.errors import UserError
 from bitrec.model.runtime.events import format_time
 from bitrec.service.cli import data
 from bitrec.service.cli.train import (
     DEFAULT_MODEL,
+    Arch,
     Device,
     Dim,
     Epochs,
@@ -25,6 +26,7 @@ from bitrec.service.cli.train import (
 class SplitName(StrEnum):
     time = "time"
     leave_one_out = "leave-one-out"
+    sampled = "sampled"
 
 
 def evaluate(
@@ -32,7 +34,7 @@ def evaluate(
     model: ModelFolder = DEFAULT_MODEL,
     split: Annotated[
         SplitName,
-        typer.Option(help="leave-one-out trains an encoder like the model's afresh, as papers do."),
+        typer.Option(help="All but time train an encoder like the model's afresh, as papers do."),
     ] = SplitName.time,
     out: Annotated[Path, typer.Option(help="The report: .html or .json.")] = Path(
         "bitrec-report.html"
@@ -62,8 +64,8 @@ def evaluate(
     trained = Model.load(model)
     manifest = trained.manifest
     events = data.load_log(logs, columns, behaviors, time_format, skip_bad_rows, archive).events
-    if split == SplitName.leave_one_out:
-        settings = Settings(manifest.arch, Config(**manifest.network), seed=seed)
+    if split != SplitName.time:
+        settings = Settings(manifest.arch, config_of(manifest.arch, **manifest.network), seed=seed)
         trained, scores = Split.of(events, split).run(settings, Team(device))
     else:
         timeline, served = Timeline.of(events), Recommender.load(model, device)
@@ -93,7 +95,8 @@ def ablate(
     seeds: Annotated[int, typer.Option(min=1)] = 3,
     only: Annotated[list[str] | None, typer.Option(help="A variant to run; repeatable.")] = None,
     split: SplitName = SplitName.leave_one_out,
-    dim: Dim = Config.dim,
+    arch: Arch = Arch.bitrec,
+    dim: Dim = None,
     epochs: Epochs = Settings.epochs,
     device: Where = Device.auto,
     columns: data.Columns = None,
@@ -102,7 +105,7 @@ def ablate(
     skip_bad_rows: data.SkipBadRows = False,
     archive: data.ArchiveFolder = data.DEFAULT_ARCHIVE,
 ) -> None:
-    """Run the paper's ablations and history lengths with several seeds, without the blend."""
+    """Run a paper's ablations and history lengths with several seeds, without the blend."""
     with needs_training_extra():
         import polars as pl
         import rich
@@ -114,7 +117,7 @@ def ablate(
         from bitrec.model.training.team import Team
 
     events = data.load_log(logs, columns, behaviors, time_format, skip_bad_rows, archive).events
-    base, rows = Settings(config=Config(dim=dim), epochs=epochs), []
+    base, rows = Settings(arch, config_of(arch, dim=dim), epochs), []
     out.parent.mkdir(parents=True, exist_ok=True)
     for row in experiments.ablate(
         experiments.Split.of(events, split), base, seeds, only or (), Team(device)

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from bitrec.model.nets.config import SASREC, Config, Settings
+from bitrec.model.nets.config import Settings, config_of
 from bitrec.model.runtime.errors import UserError
 from bitrec.model.runtime.requests import ItemUpdate
 from bitrec.service.cli import data
@@ -25,6 +25,7 @@ DEFAULT_MODEL = Path("bitrec-model")
 class Arch(StrEnum):
     bitrec = "bitrec"
     sasrec = "sasrec"
+    gnmr = "gnmr"
 
 
 class Device(StrEnum):
@@ -34,7 +35,8 @@ class Device(StrEnum):
 
 
 Dim = Annotated[
-    int, typer.Option(min=4, max=1024, help="The width of the network; an even number.")
+    int | None,
+    typer.Option(min=4, max=1024, help="The width, an even number. Default: 64; gnmr 16."),
 ]
 Epochs = Annotated[int, typer.Option(min=1, help="The most epochs; validation may stop it sooner.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
@@ -57,10 +59,11 @@ def train(
     out: Annotated[Path, typer.Option(help="The model folder to write.")] = DEFAULT_MODEL,
     items: data.ItemsFile = None,
     arch: Arch = Arch.bitrec,
-    dim: Dim = Config.dim,
+    dim: Dim = None,
     max_len: Annotated[
-        int, typer.Option(min=2, max=512, help="Events that the encoder reads.")
-    ] = Config.max_len,
+        int | None,
+        typer.Option(min=2, max=512, help="Events that it reads. Default: 50; gnmr 100."),
+    ] = None,
     epochs: Epochs = Settings.epochs,
     seed: Seed = 0,
     device: Where = Device.auto,
@@ -77,7 +80,7 @@ def train(
     from bitrec.model.runtime.folder import check_replaceable
 
     check_replaceable(out)
-    config = Config(dim=dim, max_len=max_len, **(SASREC if arch == Arch.sasrec else {}))
+    config = config_of(arch, dim=dim, max_len=max_len)
     named = None if high is None else tuple(name for name in high.split(",") if name.strip())
     catalog = data.load_items(items, skip_bad_rows)
     events = data.load_log(logs, columns, behaviors, time_format, skip_bad_rows, archive).events
@@ -110,12 +113,17 @@ def train_folder(
     return manifest
 
 
-def export(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = DEFAULT_MODEL) -> None:
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = DEFAULT_MODEL,
+    index: Annotated[
+        Literal["auto", "always", "never"], typer.Option(help="auto indexes a large catalogue.")
+    ] = "auto",
+) -> None:
     """Export a folder's checkpoint again, and check ONNX against PyTorch."""
     with needs_training_extra():
         from bitrec.export.to_onnx import export_again
 
-    export_again(folder)
+    export_again(folder, index)
 
 
 def retrain(

@@ -24,7 +24,7 @@ def one_by_one(events):
             same = [it for it in kept if (it.user, it.id) == (event.user, event.id)]
             duplicate = any(event.time - it.time < DAY for it in same)
         else:
-            duplicate = event.timed and any(it[:5] == event[:5] for it in events[:at])
+            duplicate = event.timed and any(it[:4] == event[:4] for it in events[:at])
         kept += [] if duplicate else [event]
     return kept
 

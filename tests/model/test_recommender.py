@@ -15,8 +15,8 @@ LIVE = [f"live-{n}" for n in range(4)]
 
 
 @pytest.fixture(scope="module")
-def plain(model_folder):
-    return Recommender.load(model_folder, "cpu")
+def plain(either_folder):
+    return Recommender.load(either_folder, "cpu")
 
 
 def history_of(recommender, *events):
@@ -29,9 +29,9 @@ def names(entries):
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["open", "catalog-only"])
-def stocked(request, model_folder, shop):
+def stocked(request, either_folder, shop):
     """A recommender with every kind of item, and the category of each one that may be shown."""
-    recommender = Recommender.load(model_folder, "cpu", catalog_only=request.param)
+    recommender = Recommender.load(either_folder, "cpu", catalog_only=request.param)
     categories = dict(shop.items.select("item", "category").rows())
     gone = sorted(categories)[::3]
     recommender.catalog.update(LISTED | {item: {"available": False} for item in gone})
@@ -112,20 +112,18 @@ def test_an_unknown_behaviour_does_not_steer_and_a_synonym_does(plain):
     assert top(("sku-9", "wink")).source == "cold_start"
 
 
-def test_reasons_are_true(plain):
+def test_reasons_are_true(plain, shop):
     own = ["sku-3", "sku-10", "sku-21"]
     history = history_of(plain, *((item, "view") for item in own))
     entries = plain.recommend([Request(history, Options(k=100))])[0].items
-    vocabulary, (starts, rows, _, _) = plain.tables.vocabulary, plain.tables.neighbours
-    row_of = {vocabulary.name(row): row for row in range(plain.manifest.items)}
+    users = {item: set(who) for item, who in shop.events.group_by("item").agg("user").rows()}
     assert {"recent", "related"} <= {entry["reason"] for entry in entries}
     for entry in entries:
         assert (entry["reason"] == "recent") == (entry["item"] in own)
         assert (entry["reason"] == "related") == ("because" in entry)
         if "because" in entry:
-            source = row_of[entry["because"]]
             assert entry["because"] in own
-            assert row_of[entry["item"]] in rows[starts[source] : starts[source + 1]]
+            assert users[entry["item"]] & users[entry["because"]]
 
 
 @pytest.mark.parametrize("events", [[], [("sku-3", "purchase")]])
@@ -137,7 +135,8 @@ def test_rank_returns_every_item_given(plain, events):
     assert plain.rank(history_of(plain, *events), []).items == []
 
 
-def test_a_journey_follows_the_funnel_and_never_repeats_a_step(plain):
+def test_a_journey_follows_the_funnel_and_never_repeats_a_step(model_folder):
+    plain = Recommender.load(model_folder, "cpu")
     steps = plain.journey(history_of(plain, ("sku-3", "view"), ("sku-3", "cart")), 6)
     assert len({(step["behavior"], step["item"]) for step in steps}) == 6
     assert all(0 < step["score"] <= 1 for step in steps)

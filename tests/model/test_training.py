@@ -8,42 +8,20 @@ from bitrec.model.data.log import read_log
 from bitrec.model.nets.config import Config, Settings
 from bitrec.model.runtime.behaviors import Behaviors
 from bitrec.model.runtime.errors import UserError
-from bitrec.model.runtime.events import DAY, MINUTE, SECOND
+from bitrec.model.runtime.events import DAY, MINUTE
 from bitrec.model.runtime.past import BEHAVIOR, PADDING, TIME
 from bitrec.model.runtime.recommender import Recommender
 from bitrec.model.runtime.requests import Options
 from bitrec.model.runtime.shortlist import NO_FILTER
-from bitrec.model.training import learner, metrics, pipeline
+from bitrec.model.training import metrics, pipeline, sequence_learner
 from bitrec.model.training.corpus import Corpus
 from bitrec.model.training.evaluation import ALL, SERVED
 from bitrec.model.training.targets import Question, askable, walk
 from bitrec.model.training.team import Team
 from bitrec.model.training.timeline import Timeline
+from tests.support.logs import START, cycles, log_of
 
-START = 1_700_000_000 * SECOND
 TINY = Settings(config=Config(dim=16, max_len=8), epochs=3)
-
-
-def log_of(rows):
-    schema = {"user": pl.String, "item": pl.String, "behavior": pl.String, "time": pl.Int64}
-    events = pl.DataFrame(rows, schema, orient="row").sort("time", maintain_order=True)
-    return events.with_columns(category=pl.lit(None, pl.String))
-
-
-def cycles(users=200, step=MINUTE):
-    """Half of the users walk round a0 to a5, and half round b0 to b5."""
-    return log_of(
-        [
-            (
-                f"u{user}",
-                f"{'ab'[user % 2]}{(user // 2 + n) % 6}",
-                "view",
-                START + (user + n) * step,
-            )
-            for user in range(users)
-            for n in range(8)
-        ]
-    )
 
 
 def train(events, settings=TINY):
@@ -52,7 +30,7 @@ def train(events, settings=TINY):
 
 @pytest.mark.parametrize("full_softmax_items", [100, 0], ids=["full softmax", "sampled softmax"])
 def test_each_of_two_cycles_gets_its_own_successor(monkeypatch, full_softmax_items):
-    monkeypatch.setattr(learner, "FULL_SOFTMAX_ITEMS", full_softmax_items)
+    monkeypatch.setattr(sequence_learner, "FULL_SOFTMAX_ITEMS", full_softmax_items)
     model, report = train(cycles())
     recommender = model.recommender()
     for cycle in "ab":

@@ -109,6 +109,15 @@ def test_an_item_first_seen_a_minute_ago_is_recommended(model_folder):
         ] == "trending"
 
 
+def test_an_item_newer_than_the_model_is_linked_to_what_came_before_it(model_folder):
+    recommender = Recommender.load(model_folder, "cpu")
+    start, steps = recommender.manifest.cutoff, list(enumerate(["new-lamp", "new-bulb"]))
+    walks = [Event(f"u{n}", item, "view", start + n + at) for n in range(9) for at, item in steps]
+    recommender.trends.add(pack(walks))
+    first = recommender.similar("new-lamp")[0]
+    assert (first["item"], first["reason"], first["because"]) == ("new-bulb", "related", "new-lamp")
+
+
 def test_a_flood_of_one_off_items_keeps_the_leaders_and_a_fixed_size():
     flood = [Event(f"u{n}", f"once-{n}", "view", START + MINUTE) for n in range(2 * NO_SLOT)]
     trends = trends_of(crowd("hit", 5), flood)

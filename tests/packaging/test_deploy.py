@@ -17,7 +17,7 @@ from tests.support.service import BITREC, environment
 
 ROOT = Path(__file__).parents[2]
 SECRET = {"api-key": "shop-key", "admin-key": "admin-key", "redis-password": "hush"}
-TRAIN_EXTRA = ("jinja2", "matplotlib", "onnx", "onnxscript", "safetensors", "scipy", "torch")
+TRAIN_EXTRA = ("jinja2", "matplotlib", "onnx", "onnxscript", "safetensors", "torch")
 # What Kubernetes sets in every pod beside a Service named bitrec, unless links are off.
 SERVICE_LINKS = {
     "BITREC_PORT": "tcp://10.0.0.1:8000",
