@@ -62,7 +62,7 @@ def encoder_graph(model: Model) -> onnx.ModelProto:
 
 
 def blend_graph(blend: Blend) -> onnx.ModelProto:
-    return _export(blend, (torch.ones(3, WIDTH),), {"features": _BATCH}, ["logits"])
+    return _export(blend, (torch.ones(3, WIDTH),), {"logs": _BATCH}, ["logits"])
 
 
 def search_graph() -> onnx.ModelProto:

@@ -29,8 +29,8 @@ def check(model: Model, folder: Path) -> float:
         exported = encoder.run(vectors=vectors, events=events, aims=aims)
         gap = np.max(list(map(_gap, exported, model.encode(vectors, events, aims))))
         gaps[f"{ENCODER} on {size} histories of {length} events"] = float(gap)
-    features = np.exp(np.random.default_rng(0).normal(0, 3, (200, WIDTH))).astype(np.float32)
-    gaps[BLEND] = _gap(blend.run(features=features)[0], model.score(features))
+    logs = np.random.default_rng(0).normal(0, 3, (200, WIDTH)).astype(np.float32)
+    gaps[BLEND] = _gap(blend.run(logs=logs)[0], model.score(logs))
     table = model.tables.items.vectors[:1_000]
     _, logits = ExactSearch(search, table).top(exported[0], len(table))
     gaps[SEARCH] = _gap(logits, np.sort(exported[0] @ table.T)[:, ::-1])

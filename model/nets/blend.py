@@ -37,14 +37,13 @@ class Blend(nn.Module):
         self.low, self.high = logs.amin(0), logs.amax(0)
         self.mean, self.scale = logs.mean(0), 1 / logs.std(0).clamp(min=0.1)
 
-    def forward(self, features: Tensor) -> Tensor:
-        """(..., WIDTH) -> (...) logits."""
-        logs = features.log()
+    def forward(self, logs: Tensor) -> Tensor:
+        """The features' logarithms, (..., WIDTH) -> (...) logits."""
         # The network knows no surge beyond its examples, so there each doubling doubles the odds.
         surge = (logs[..., _SURGING] - self.high[_SURGING]).relu().sum(-1)
-        return self.from_logs(logs) + surge
+        return self.learned(logs) + surge
 
-    def from_logs(self, logs: Tensor) -> Tensor:
+    def learned(self, logs: Tensor) -> Tensor:
         # Standardising the weights, not the inputs, leaves export a constant.
         weight = self.first.weight * self.scale
         hidden = linear(

@@ -6,9 +6,16 @@ from bitrec.model.runtime.catalog import Filter, Shelf, passes
 from bitrec.model.runtime.compiled import VACANT, Array, compiled, largest, new_table, probe
 from bitrec.model.runtime.links import PULL, Links
 from bitrec.model.runtime.past import ITEM
+from bitrec.model.runtime.trends import CHANNELS
 
 # Items taken from each source, the user's own not counted. A longer list raises the first to k.
 FROM_MODEL, FROM_LINKS, PER_TREND = 32, 32, 12
+
+
+@compiled
+def most_candidates(extra: int, k: int) -> int:
+    """Beside the user's own items."""
+    return max(k, FROM_MODEL) + FROM_LINKS + CHANNELS * PER_TREND + extra
 
 
 @compiled
@@ -23,9 +30,8 @@ def gather(
     k: int,
 ) -> tuple[Array, int]:
     """Distinct eligible items, and how many of `found`, the model's best, were eligible."""
-    room = len(past) + len(found) + len(links.items) + leaders.size + len(extra)
-    quota = len(past) + max(k, FROM_MODEL) + FROM_LINKS + len(leaders) * PER_TREND + len(extra)
-    chosen, table = np.empty(min(room, quota), np.int64), new_table(min(room, quota))
+    room = len(past) + most_candidates(len(extra), k)
+    chosen, table = np.empty(room, np.int64), new_table(room)
     own = np.empty(len(past), np.int64)
     for n in range(len(past)):
         own[n] = past[len(past) - 1 - n, ITEM]
@@ -44,8 +50,11 @@ def gather(
             table[probe(table, links.items[n])] = chosen[size] = links.items[n]
             size += 1
 
+    # The first few leaders are enough unless one of them is filtered out.
     for trend in leaders:
-        size = _take(trend, passes(trend, shelf, rules), PER_TREND, chosen, size, owned, table)
+        head = passes(trend[: PER_TREND + owned], shelf, rules)
+        allowed_here = head if head.all() else passes(trend, shelf, rules)
+        size = _take(trend, allowed_here, PER_TREND, chosen, size, owned, table)
     size = _take(extra, passes(extra, shelf, rules), len(extra), chosen, size, owned, table)
     return chosen[:size], allowed.sum()
 
@@ -55,7 +64,7 @@ def _take(
     source: Array, allowed: Array, quota: int, chosen: Array, size: int, owned: int, table: Array
 ) -> int:
     """Add the first `quota` allowed items of a source, passing over the first `owned` chosen."""
-    for n, item in enumerate(source):
+    for n, item in enumerate(source[: len(allowed)]):
         if not quota:
             break
         if not allowed[n]:

@@ -41,6 +41,7 @@ class Catalog:
             unlisted_available=not listed_only,
         )
         self.eligible = lru_cache(maxsize=32)(self._eligible)
+        self.label = lru_cache(maxsize=50_000)(self._label)
 
     def update(self, items: Mapping[str, ItemUpdate]) -> None:
         ids = self._vocabulary.ids(keys_of(items))
@@ -59,22 +60,22 @@ class Catalog:
             self._details[item] = {field: merged[field] for field in shown}
         self.shelf = shelf
         self.eligible.cache_clear()
+        self.label.cache_clear()
 
     def details(self, item: str) -> Details:
         ids = self._vocabulary.ids(keys_of([item]))
-        return self.shown(int(ids[0]), int(categories_of(ids, self.shelf)[0]))
-
-    def shown(self, item: int, category: int) -> Details:
-        details = self._details.get(item, {})
-        if category != NO_CATEGORY:
-            details = {"category": self._categories[category], **details}
-        return cast(Details, details)
-
-    def name(self, key: int) -> str | None:
-        return self._extra_names.get(key)
+        return self.label(int(ids[0]), int(categories_of(ids, self.shelf)[0]))[1]
 
     def codes(self, categories: Iterable[str]) -> tuple[int, ...]:
         return tuple(sorted({self._codes.get(name, _NO_SUCH_CATEGORY) for name in categories}))
+
+    def _label(self, item: int, category: int) -> tuple[str | None, Details]:
+        """An item's name, if the model or the catalogue has it, and what a list shows beside it."""
+        name = self._vocabulary.name(item) if item >= 0 else self._extra_names.get(item)
+        details = self._details.get(item, {})
+        if category != NO_CATEGORY:
+            details = {"category": self._categories[category], **details}
+        return name, cast(Details, details)
 
     def _eligible(self, only: tuple[int, ...], never: tuple[int, ...]) -> tuple[Array, Array]:
         """The available rows, ascending, and extra keys, within and outside these categories."""

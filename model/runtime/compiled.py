@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
@@ -13,6 +14,7 @@ Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 VACANT = np.iinfo(np.int64).max
+_CACHE_LINE = 64  # bytes
 
 # numba's cache notices a change to a function's own file, but not to those that it calls into.
 _SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -24,6 +26,29 @@ def compiled(function: Function) -> Function:
     # Reassociation lets sums run in SIMD; infinities keep their meaning.
     jit = numba.njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
     return cast(Function, jit(function))
+
+
+@numba.extending.intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Start to fetch the element at a flat index. Rows of large tables lie far apart, and waiting
+    for each in turn costs more than all the arithmetic."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
+        flags = [ir.IntType(32)(flag) for flag in (0, 2, 1)]  # to read, into L2, as data
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *flags)])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, *flags]
+        )
+
+    return numba.void(array, numba.intp), emit
+
+
+@compiled
+def prefetch_row(table: Array, row: int) -> None:
+    for column in range(0, table.shape[1], _CACHE_LINE // table.itemsize):
+        prefetch(table, row * table.shape[1] + column)
 
 
 @compiled

@@ -14,7 +14,7 @@ from bitrec.model.runtime.search import ExactSearch, Search
 from bitrec.model.runtime.sessions import Graph
 from bitrec.model.runtime.shapes import GPU_BATCHES
 
-Blend = Callable[[Array], Array]  # (candidates, features) -> float32 logits
+Blend = Callable[[Array], Array]  # the features' logarithms -> float32 logits
 
 
 class IndexPlan(BaseModel):
@@ -61,7 +61,7 @@ def open_engines(
     else:
         encoder = Encoder(_network(graph.run), vectors, manifest.max_len)
         search = _cpu_search(folder, vectors, threads)
-    return Engines(encoder, search, lambda features: blend.run(features=features)[0], graph.device)
+    return Engines(encoder, search, lambda logs: blend.run(logs=logs)[0], graph.device)
 
 
 def _network(run: Callable[..., list[Array]]) -> Network:

@@ -11,7 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bitrec.model.runtime.behaviors import Behaviors
-from bitrec.model.runtime.compiled import VACANT, Array, compiled, new_table, probe
+from bitrec.model.runtime.compiled import (
+    VACANT,
+    Array,
+    compiled,
+    new_table,
+    prefetch,
+    prefetch_row,
+    probe,
+)
 from bitrec.model.runtime.events import DAY, MINUTE, SECOND
 from bitrec.model.runtime.heat import Heat, share
 from bitrec.model.runtime.links import (
@@ -23,14 +31,22 @@ from bitrec.model.runtime.links import (
     OVERLAP_EVER,
     SOURCES,
     STRONGEST,
-    Links,
 )
 from bitrec.model.runtime.past import BEHAVIOR, CATEGORY, ITEM, TIME
 from bitrec.model.runtime.tables import NO_CATEGORY, Items
-from bitrec.model.runtime.trends import CHANNELS, FIRST, HOURLY, LAST, LASTING, NO_SLOT, slot_of
+from bitrec.model.runtime.trends import (
+    CHANNELS,
+    FIRST,
+    HOURLY,
+    LAST,
+    LASTING,
+    NO_SLOT,
+    first_slot,
+    slot_of,
+)
 
 ROLES = 5  # behaviours as the blend tells them apart: the commonest four, and purchases
-TINY = 1e-7
+TINY, NO_LINK = 1e-7, 1e-3
 _NEVER = 365 * DAY / SECOND
 _SESSION_GAP = 30 * MINUTE
 
@@ -103,27 +119,32 @@ def roles_of(behaviors: Behaviors) -> Array:
 
 @compiled
 def describe(
+    out: Array,
     items: Array,
     categories: Array,
     past: Array,
     opinion: Opinion,
-    links: Links,
+    evidence: Array,
+    links: Array,
     heat: Heat,
     known: Items,
     roles: Array,
-) -> Array:
-    """The features of distinct `items`: (items, WIDTH)."""
-    out = np.empty((len(items), WIDTH), np.float32)
-    common = _request(past, opinion, heat, roles)
-    for n in range(len(items)):
+) -> None:
+    """Fill in the features of distinct `items`, whose rows in `evidence` are `links`."""
+    vectors, _, popularity, repeat_rate = known
+    common, item_keys = _request(past, opinion, heat, roles), heat.item_keys
+    for n, item in enumerate(items):
+        prefetch_row(vectors, max(item, 0))
+        prefetch(item_keys, item)
+        prefetch(popularity, item)
+        prefetch(repeat_rate, item)
         for column in range(WIDTH):
             out[n, column] = common[column]
-    _opinion(out, items, past, opinion, known.vectors)
     _own(out, items, past, roles)
     _categories(out, categories, past)
-    _links(out, items, links)
-    _shop(out, items, heat, known.repeat_rate)
-    return out
+    _links(out, evidence, links)
+    _opinion(out, items, past, opinion, vectors)
+    _shop(out, items, heat, repeat_rate)
 
 
 @compiled
@@ -233,25 +254,30 @@ def _categories(out: Array, categories: Array, past: Array) -> None:
 
 
 @compiled
-def _links(out: Array, items: Array, links: Links) -> None:
-    _, evidence, _, table, index = links
-    for n, item in enumerate(items):
-        link = index[probe(table, item)]
-        out[n, F.AFTER_LAST.value] = 1e-3 + evidence[link, AFTER_LAST]
-        out[n, F.FOLLOWS.value] = 1e-3 + evidence[link, FOLLOWS]
-        out[n, F.OVERLAP.value] = 1e-3 + evidence[link, OVERLAP]
+def _links(out: Array, evidence: Array, links: Array) -> None:
+    for n, link in enumerate(links):
+        out[n, F.AFTER_LAST.value] = NO_LINK + evidence[link, AFTER_LAST]
+        out[n, F.FOLLOWS.value] = NO_LINK + evidence[link, FOLLOWS]
+        out[n, F.OVERLAP.value] = NO_LINK + evidence[link, OVERLAP]
         out[n, F.OVERLAP_EVER.value] = 1e-2 + evidence[link, OVERLAP_EVER]
-        out[n, F.STRONGEST_LINK.value] = 1e-3 + evidence[link, STRONGEST]
+        out[n, F.STRONGEST_LINK.value] = NO_LINK + evidence[link, STRONGEST]
         out[n, F.LINKS.value] += evidence[link, SOURCES]
-        out[n, F.LIVE.value] = 1e-3 + evidence[link, LIVE]
-        out[n, F.LIVE_LAST.value] = 1e-3 + evidence[link, LIVE_LAST]
+        out[n, F.LIVE.value] = NO_LINK + evidence[link, LIVE]
+        out[n, F.LIVE_LAST.value] = NO_LINK + evidence[link, LIVE_LAST]
 
 
 @compiled
 def _shop(out: Array, items: Array, heat: Heat, repeat_rate: Array) -> None:
     keys, stored, seen, fade, totals, _, age, _, item_keys, popularities = heat
+    slots = np.empty(len(items), np.int64)
+    for item in items:
+        prefetch(keys, first_slot(item_keys[item] if item >= 0 else item))
     for n, item in enumerate(items):
-        slot = slot_of(keys, item_keys[item] if item >= 0 else item)
+        slots[n] = slot_of(keys, item_keys[item] if item >= 0 else item)
+        prefetch_row(stored, slots[n])
+        prefetch_row(seen, slots[n])
+    for n, item in enumerate(items):
+        slot = slots[n]
         popularity = popularities[item] if item >= 0 else 0.0
         for channel in range(CHANNELS):
             users = stored[slot, channel] * fade[channel]

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitrec.model.runtime.compiled import VACANT, Array, compiled, find, new_table, probe
+from bitrec.model.runtime.compiled import VACANT, Array, compiled, new_table, prefetch, probe
 from bitrec.model.runtime.heat import LivePairs
 from bitrec.model.runtime.past import ITEM
 from bitrec.model.runtime.tables import Neighbours
 from bitrec.model.runtime.trails import SLOT_BITS, WAYS, first_way, tag_of
 from bitrec.model.runtime.trends import NO_SLOT, slot_of
+from bitrec.model.runtime.vocabulary import id_of
 
 _SOURCES, _LIVE_SOURCES = 12, 4  # distinct items, newest first
 _FADE = 0.7  # per source
@@ -37,26 +38,35 @@ class Links(NamedTuple):
 def follow(past: Array, neighbours: Neighbours, live: LivePairs) -> Links:
     starts, rows, follows, overlap = neighbours
     sources = _sources(past)
-    room = WAYS * min(len(sources), _LIVE_SOURCES)
-    for event in sources:
-        if past[event, ITEM] >= 0:
-            room += starts[past[event, ITEM] + 1] - starts[past[event, ITEM]]
+    shape, fresh, room = (_LIVE_SOURCES, WAYS), np.zeros(len(sources), np.int64), 0
+    live_items, live_chances = np.empty(shape, np.int64), np.empty(shape, np.float32)
+    for rank, event in enumerate(sources):
+        item = past[event, ITEM]
+        if item >= 0:
+            room += starts[item + 1] - starts[item]
+            for column in (follows, overlap):
+                prefetch(column, starts[item])
+            prefetch(rows, starts[item])
+        if rank < _LIVE_SOURCES:
+            fresh[rank] = _live_links(item, live, live_items[rank], live_chances[rank])
+            room += fresh[rank]
 
     table = new_table(room)
     numbers = np.full(len(table), -1, np.int32)
     items, because = np.empty(room, np.int64), np.zeros(room + 1, np.int64)
     evidence = np.zeros((room + 1, _COLUMNS), np.float32)
-    live_items, live_chances = np.empty(WAYS, np.int64), np.empty(WAYS, np.float32)
     found, weight = 0, 1.0
     for rank, event in enumerate(sources):
         item = past[event, ITEM]
         first, trained = (starts[item], starts[item + 1] - starts[item]) if item >= 0 else (0, 0)
-        fresh = _live_links(item, live, live_items, live_chances) if rank < _LIVE_SOURCES else 0
-        for link in range(trained + fresh):
+        for link in range(trained + fresh[rank]):
             if link < trained:
                 target, chance = int(rows[first + link]), follows[first + link]
             else:
-                target, chance = live_items[link - trained], live_chances[link - trained]
+                target, chance = (
+                    live_items[rank, link - trained],
+                    live_chances[rank, link - trained],
+                )
             place = probe(table, target)
             if table[place] == VACANT:
                 table[place], numbers[place], items[found] = target, found, target
@@ -74,6 +84,16 @@ def follow(past: Array, neighbours: Neighbours, live: LivePairs) -> Links:
                 evidence[n, SOURCES] += 1
         weight *= _FADE
     return Links(items[:found], evidence[: found + 1], because[: found + 1], table, numbers)
+
+
+@compiled
+def leads(links: Links, items: Array) -> Array:
+    """Each item's row in `evidence` and `because`."""
+    _, _, _, table, numbers = links
+    found = np.empty(len(items), np.int64)
+    for n, item in enumerate(items):
+        found[n] = numbers[probe(table, item)]
+    return found
 
 
 @compiled
@@ -99,13 +119,13 @@ def _live_links(item: int, live: LivePairs, items: Array, chances: Array) -> int
     source = tag_of(own, key)
     count, total = 0, _LIVE_PRIOR / fade
     for way in range(first_way(source), first_way(source) + WAYS):
+        if sources[way] != source:
+            continue
         slot = targets[way] & ((1 << SLOT_BITS) - 1)
-        if sources[way] != source or targets[way] != tag_of(slot, keys[slot]):
+        if targets[way] != tag_of(slot, keys[slot]):
             continue
         if memo[slot, 0] != keys[slot]:
-            place = find(sorted_keys, keys[slot])
-            memo[slot, 1] = sorted_rows[place] if place >= 0 else keys[slot]
-            memo[slot, 0] = keys[slot]
+            memo[slot, 0], memo[slot, 1] = keys[slot], id_of(keys[slot], sorted_keys, sorted_rows)
         items[count], chances[count] = memo[slot, 1], weights[way]
         total += weights[way]
         count += 1

@@ -1,7 +1,7 @@
 """Histories as numbers."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -43,9 +43,6 @@ class Pasts(NamedTuple):
         events[:, CATEGORY] = categories_of(ids, shelf)
         events[:, TIME] = np.fromiter(times, np.int64)
         return cls(events, bounds)
-
-    def each(self) -> list[Array]:
-        return [self.events[start:end] for start, end in pairwise(self.bounds)]
 
 
 def understood(history: History, behaviors: Behaviors, length: int) -> History:

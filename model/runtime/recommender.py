@@ -5,21 +5,21 @@ history -> encoder -> search -> shortlist (with own items, co-visits, trends) ->
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
 
 from bitrec.model.runtime import folder as files
-from bitrec.model.runtime.catalog import Catalog, Filter, categories_of
+from bitrec.model.runtime.catalog import Catalog, categories_of
 from bitrec.model.runtime.compiled import Array
 from bitrec.model.runtime.cpus import available_cpus
+from bitrec.model.runtime.draw import Readings, Shortlists
 from bitrec.model.runtime.engines import Engines, open_engines
 from bitrec.model.runtime.errors import UserError
 from bitrec.model.runtime.events import History, now
-from bitrec.model.runtime.features import Opinion
 from bitrec.model.runtime.heat import warmth
 from bitrec.model.runtime.past import Pasts, understood
 from bitrec.model.runtime.requests import Answer, Entry, Options, Request, Source, Step
@@ -29,25 +29,17 @@ from bitrec.model.runtime.selection import (
     POPULAR,
     REASONS,
     TRENDING,
-    explain,
+    Pick,
+    choose,
     pick,
-    softmax,
 )
-from bitrec.model.runtime.shortlist import Reading, Shortlist, Shortlister
+from bitrec.model.runtime.shortlist import Shortlister
 from bitrec.model.runtime.tables import NO_CATEGORY, Tables
 from bitrec.model.runtime.trends import Trends, pack
 from bitrec.model.runtime.vocabulary import keys_of
 
 SEARCH_DEPTH = 48
-_SPARE = 16  # beyond a large k, for the filters to take
 _ANY = -1
-
-
-class Scored(NamedTuple):
-    items: Array
-    categories: Array
-    scores: Array
-    shortlist: Shortlist | None = None  # None for a list with no history behind it
 
 
 class Recommender:
@@ -65,7 +57,6 @@ class Recommender:
         self.behaviors = manifest.behavior_set()
         self.catalog = Catalog(tables, manifest.categories, listed_only=catalog_only)
         self.shortlister = Shortlister(tables, self.behaviors, self.catalog, engines.search, trends)
-        self._known_name = lru_cache(maxsize=50_000)(tables.vocabulary.name)
 
     @classmethod
     def load(
@@ -115,47 +106,43 @@ class Recommender:
         """What is trending, under the request's filters. Runs no network."""
         return self._trending(self._understood(request), "degraded")
 
-    def read(self, requests: Sequence[Request]) -> list[Reading]:
+    def read(self, requests: Sequence[Request]) -> Readings:
         """Run the encoder and the search on non-empty histories of the model's own behaviours."""
         histories = [request.history for request in requests]
         pasts = Pasts.of(histories, self.tables.vocabulary, self.behaviors, self.catalog.shelf)
-        aims = [self.behaviors.codes.get(r.options.behavior or "", _ANY) for r in requests]
-        queries, chances = self.engines.encoder(pasts, np.array(aims))
-        found, logits = self.engines.search.top(queries, SEARCH_DEPTH)
-        # A long list searches again by itself, so that it cannot change its batch-mates' lists.
-        depths = (request.options.k + _SPARE for request in requests)
-        found_by_request = [
-            rows if depth <= SEARCH_DEPTH else self.engines.search.top(query[None], depth)[0][0]
-            for query, rows, depth in zip(queries, found, depths, strict=True)
-        ]
-        opinions = map(Opinion, queries, logits, chances, aims)
-        return list(map(Reading, pasts.each(), opinions, found_by_request))
+        aims = np.array(
+            [self.behaviors.codes.get(r.options.behavior or "", _ANY) for r in requests]
+        )
+        queries, chances = self.engines.encoder(pasts, aims)
+        best = self.engines.search.top(queries, SEARCH_DEPTH)
+        return Readings(pasts.events, np.array(pasts.bounds), aims, queries, chances, *best)
 
-    def answer(self, requests: Sequence[Request], readings: Sequence[Reading]) -> list[Answer]:
+    def answer(self, requests: Sequence[Request], readings: Readings) -> list[Answer]:
         """Turn readings into lists, under the trends and the catalogue as they now stand."""
-        filters = [self.shortlister.filter(request) for request in requests]
-        shortlists = [
-            self.shortlister.shortlist(reading, rules, request.options.k)
-            for request, reading, rules in zip(requests, readings, filters, strict=True)
+        shortlists = self.shortlister.shortlists(requests, readings)
+        lists = self._blend(shortlists, [request.options for request in requests])
+        for n, request in enumerate(requests):
+            if request.options.max_per_category:
+                lists[n] = self._diversify(request, readings.one(n), shortlists.one(n), lists[n])
+        return [
+            Answer("model", self._entries(picks, request.history), chances)
+            for request, picks, chances in zip(
+                requests, lists, self._chances(readings), strict=True
+            )
         ]
-        return list(map(self._cut, requests, readings, filters, self._blend(shortlists)))
 
     def rank(self, history: History, items: Sequence[str], behavior: str | None = None) -> Answer:
         """Order every distinct item given, eligible or not."""
-        request = self._understood(Request(history, Options(behavior=behavior)))
         names = list(dict.fromkeys(items))
+        history, options = self._understood(Request(history, Options(len(names), behavior)))
         ids = self.tables.vocabulary.ids(keys_of(names))
-        source: Source = "model" if request.history.items else "cold_start"
-        if source == "model":
-            (reading,) = self.read([request])
-            links = self.shortlister.links(reading.past)
-            (scored,) = self._blend([self.shortlister.describe(reading, ids, links)])
-            chances = self._chances(reading)
-        else:
-            scored, chances = self._by_warmth(ids, behavior), self.manifest.first_behavior
-        order = pick(scored.scores, scored.categories, len(ids), len(ids))
         given = dict(zip(ids.tolist(), names, strict=True))
-        return Answer(source, self._entries(scored, order, request.history, given), chances)
+        if not history.items:
+            entries = self._entries(self._by_warmth(ids, options), history, given)
+            return Answer("cold_start", entries, self.manifest.first_behavior)
+        reading = self.read([Request(history, options)])
+        (picks,) = self._blend(self.shortlister.describe(reading, ids), [options])
+        return Answer("model", self._entries(picks, history, given), *self._chances(reading))
 
     def similar(self, item: str, options: Options = Options()) -> list[Entry]:
         """What a new visitor would want after meeting `item`, whatever the hour."""
@@ -197,91 +184,87 @@ class Recommender:
         history = understood(request.history, self.behaviors, self.manifest.history_length)
         return request if history is request.history else Request(history, request.options)
 
-    def _blend(self, shortlists: Sequence[Shortlist]) -> list[Scored]:
-        logits = self.engines.blend(np.concatenate([one.features for one in shortlists]))
-        scored, start = [], 0
-        for one in shortlists:
-            end = start + len(one.items)
-            scored.append(Scored(one.items, one.categories, softmax(logits[start:end]), one))
-            start = end
-        return scored
+    def _blend(self, shortlists: Shortlists, options: Sequence[Options]) -> list[list[Pick]]:
+        logits = self.engines.blend(np.log(shortlists.features))
+        ks, caps = np.array([(one.k, one.max_per_category or one.k) for one in options]).T.copy()
+        scores, fields, bounds = choose(logits, shortlists, ks, caps)
+        items, categories, reasons, events = fields.tolist()
+        picks = list(zip(items, categories, scores.round(6).tolist(), reasons, events, strict=True))
+        return [picks[start:end] for start, end in pairwise(bounds.tolist())]
 
-    def _cut(self, request: Request, reading: Reading, rules: Filter, scored: Scored) -> Answer:
-        k, lister = request.options.k, self.shortlister
+    def _diversify(
+        self, request: Request, reading: Readings, shortlist: Shortlists, picks: list[Pick]
+    ) -> list[Pick]:
+        options, lister = request.options, self.shortlister
 
-        def widen(items: Array, full: tuple[int, ...]) -> Scored:
-            found = lister.search_again(reading.opinion.query, rules, k, full)
-            items = np.union1d(items, np.concatenate([found, lister.warmest(rules, k, full)]))
-            links = self.shortlister.links(reading.past)
-            return self._blend([lister.describe(reading, items, links)])[0]
+        def more(full: tuple[int, ...]) -> Array:
+            rules = lister.filter(request)
+            found = lister.search_again(reading.queries[0], rules, options.k, full)
+            return np.concatenate([found, lister.warmest(rules, options.k, full)])
 
-        entries = self._entries(*_fill(scored, request.options, widen), request.history)
-        return Answer("model", entries, self._chances(reading))
+        def order(items: Array) -> list[Pick]:
+            return self._blend(lister.describe(reading, items), [options])[0]
+
+        return _fill(options, shortlist.items, picks, more, order)
 
     def _trending(self, request: Request, source: Source) -> Answer:
         options, lister = request.options, self.shortlister
         rules, selling = lister.filter(request), options.behavior in self.behaviors.purchases
-
-        def widen(items: Array, full: tuple[int, ...]) -> Scored:
-            more = lister.warmest(rules, options.k, full, selling)
-            return self._by_warmth(np.union1d(items, more), options.behavior)
-
-        scored = self._by_warmth(
-            lister.without_history(rules, options.k, selling), options.behavior
+        items = lister.without_history(rules, options.k, selling)
+        picks = _fill(
+            options,
+            items,
+            self._by_warmth(items, options),
+            lambda full: lister.warmest(rules, options.k, full, selling),
+            lambda wider: self._by_warmth(wider, options),
         )
-        entries = self._entries(*_fill(scored, options, widen), request.history)
-        return Answer(source, entries, self.manifest.first_behavior)
+        return Answer(source, self._entries(picks, request.history), self.manifest.first_behavior)
 
-    def _by_warmth(self, items: Array, behavior: str | None) -> Scored:
-        scores, _ = warmth(items, self.shortlister.heat, behavior in self.behaviors.purchases)
-        return Scored(items, categories_of(items, self.catalog.shelf), scores)
+    def _by_warmth(self, items: Array, options: Options) -> list[Pick]:
+        selling = options.behavior in self.behaviors.purchases
+        scores, live = warmth(items, self.shortlister.heat, selling)
+        categories = categories_of(items, self.catalog.shelf)
+        picked = pick(scores, categories, options.k, options.max_per_category or options.k)
+        columns = (column[picked].tolist() for column in (items, categories, scores, live))
+        return [
+            (
+                item,
+                category,
+                round(score, 6),
+                TRENDING if hot else POPULAR if item >= 0 else CATALOG,
+                NO_EVENT,
+            )
+            for item, category, score, hot in zip(*columns, strict=True)
+        ]
 
     def _entries(
-        self, scored: Scored, picked: Array, history: History, names: Mapping[int, str] = {}
+        self, picks: list[Pick], history: History, names: Mapping[int, str] = {}
     ) -> list[Entry]:
-        items = scored.items[picked]
-        if scored.shortlist:
-            _, _, features, links = scored.shortlist
-            reasons, events = explain(picked, scored.items, features, links)
-        else:
-            _, live = warmth(items, self.shortlister.heat, False)
-            reasons = np.where(live, TRENDING, np.where(items >= 0, POPULAR, CATALOG))
-            events = np.full(len(items), NO_EVENT)
-        columns = items, scored.categories[picked], scored.scores[picked].round(6), reasons, events
         entries: list[Entry] = []
-        for item, category, score, reason, event in zip(
-            *map(np.ndarray.tolist, columns), strict=True
-        ):
-            name = (
-                self._known_name(item)
-                if item >= 0
-                else names.get(item) or self._new_name(item, history)
-            )
+        label = self.catalog.label
+        for item, category, score, reason, event in picks:
+            name, details = label(item, category)
+            name = name or names.get(item) or self._new_name(item, history)
             if name is None:  # evicted from the trends under a fallback that ran beside an update
                 continue
-            entry: Entry = {"item": name, "score": score, "reason": REASONS[reason]}
+            entry: Entry = {"item": name, "score": score, "reason": REASONS[reason], **details}
             if event != NO_EVENT:
                 entry["because"] = history.items[event]
-            entry.update(self.catalog.shown(item, category))  # type: ignore[typeddict-item]
             entries.append(entry)
         return entries
 
     def _new_name(self, key: int, history: History) -> str | None:
-        name = self.catalog.name(key) or self.trends.name(key)
-        return name or dict(zip(keys_of(history.items).tolist(), history.items, strict=True)).get(
-            key
-        )
+        if name := self.trends.name(key):
+            return name
+        return dict(zip(keys_of(history.items).tolist(), history.items, strict=True)).get(key)
 
-    def _chances(self, reading: Reading) -> dict[str, float]:
-        chances = reading.opinion.next_behavior.tolist()
-        return {
-            name: round(chance, 5)
-            for name, chance in zip(self.behaviors.names, chances, strict=True)
-        }
+    def _chances(self, readings: Readings) -> list[dict[str, float]]:
+        rows = readings.next_behaviors.astype(float).round(5).tolist()
+        return [dict(zip(self.behaviors.names, row, strict=True)) for row in rows]
 
     def _warm_up(self) -> None:
         """Compile or load every kernel now, rather than under the first request that needs it."""
-        history = History([self._known_name(0)], self.behaviors.names[:1], [now()])
+        history = History([self.tables.vocabulary.name(0)], self.behaviors.names[:1], [now()])
         narrow = Options(k=2, category=("",), max_per_category=1)
         self.recommend(
             [Request(past, o) for past in (history, History.empty()) for o in (Options(), narrow)]
@@ -291,17 +274,18 @@ class Recommender:
 
 
 def _fill(
-    scored: Scored, options: Options, widen: Callable[[Array, tuple[int, ...]], Scored]
-) -> tuple[Scored, Array]:
-    """Cut to k. Where the category cap leaves too few, look on outside the full categories."""
-    cap = options.max_per_category or options.k
-    while True:
-        picked = pick(scored.scores, scored.categories, options.k, cap)
-        if len(picked) == options.k or cap >= options.k:
-            return scored, picked
-        counts = Counter(scored.categories[picked].tolist())
+    options: Options,
+    items: Array,
+    picks: list[Pick],
+    more: Callable[[tuple[int, ...]], Array],
+    order: Callable[[Array], list[Pick]],
+) -> list[Pick]:
+    """Where the category cap leaves too few picks, look on outside the full categories."""
+    while len(picks) < options.k and (cap := options.max_per_category):
+        counts = Counter(category for _, category, *_ in picks)
         full = tuple(code for code, count in counts.items() if count >= cap and code != NO_CATEGORY)
-        wider = widen(scored.items, full)
-        if len(wider.items) == len(scored.items):
-            return scored, picked
-        scored = wider
+        wider = np.union1d(items, more(full))
+        if len(wider) == len(items):
+            break
+        items, picks = wider, order(wider)
+    return picks

@@ -6,7 +6,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from bitrec.model.runtime.compiled import Array, compiled
+from bitrec.model.runtime.compiled import Array, compiled, prefetch_row
 from bitrec.model.runtime.sessions import Graph, Resident
 from bitrec.model.runtime.shapes import padded_batches
 
@@ -15,7 +15,7 @@ Value = TypeVar("Value")
 FEW_ROWS = 2_048  # so few that scoring each is quicker than any search
 _MOST_LOGITS = 1 << 26  # held at once
 _BARRED = -1e30
-_FETCHED, _CACHE_LINE = 32, 16  # rows, and floats
+_AHEAD = 8  # rows fetched before they are needed
 
 
 class Search(Protocol):
@@ -95,17 +95,13 @@ def _mask(rows: Array, items: int) -> Array:
 def _negated_logits(vectors: Array, queries: Array, rows: Array) -> Array:
     costs = np.empty(rows.shape, np.float32)
     for n in range(len(rows)):
-        for start in range(0, rows.shape[1], _FETCHED):
-            end = min(start + _FETCHED, rows.shape[1])
-            # Rows lie far apart. A first, sparse pass has the memory fetch many of them at once.
-            for column in range(0, vectors.shape[1], _CACHE_LINE):
-                for place in range(start, end):
-                    costs[n, place] = vectors[rows[n, place], column]
-            for place in range(start, end):
-                row, total = rows[n, place], np.float32(0)
-                for column in range(vectors.shape[1]):
-                    total -= vectors[row, column] * queries[n, column]
-                costs[n, place] = total if row >= 0 else np.inf
+        for place in range(rows.shape[1]):
+            if place + _AHEAD < rows.shape[1]:
+                prefetch_row(vectors, rows[n, place + _AHEAD])
+            row, total = rows[n, place], np.float32(0)
+            for column in range(vectors.shape[1]):
+                total -= vectors[row, column] * queries[n, column]
+            costs[n, place] = total if row >= 0 else np.inf
     return costs
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from bitrec.model.runtime.compiled import Array, compiled, largest, new_table, probe
-from bitrec.model.runtime.features import F
-from bitrec.model.runtime.links import STRONGEST, Links
+from bitrec.model.runtime.draw import Shortlists
+from bitrec.model.runtime.features import NO_LINK, F
 from bitrec.model.runtime.requests import Reason
 from bitrec.model.runtime.tables import NO_CATEGORY
 from bitrec.model.runtime.trends import LATELY, TODAY
@@ -15,9 +15,11 @@ REASONS: tuple[Reason, ...] = ("recent", "related", "predicted", "trending", "po
 RECENT, RELATED, PREDICTED, TRENDING, POPULAR, CATALOG = range(len(REASONS))
 NO_EVENT = -1
 
+Pick = tuple[int, int, float, int, int]  # item, category, score, reason, and the event behind it
+
 
 @compiled
-def softmax(logits: Array) -> Array:
+def _softmax(logits: Array) -> Array:
     chances, best, total = np.empty(len(logits)), -np.inf, 0.0
     for logit in logits:
         best = max(best, logit)
@@ -48,19 +50,36 @@ def pick(scores: Array, categories: Array, k: int, per_category: int) -> Array:
 
 
 @compiled
-def explain(picked: Array, items: Array, features: Array, links: Links) -> tuple[Array, Array]:
-    """For each pick, the source that speaks most for it, and the event that led to it, if any."""
-    reasons, events = np.empty(len(picked), np.int64), np.full(len(picked), NO_EVENT)
-    for place, n in enumerate(picked):
-        link = links.numbers[probe(links.table, items[n])]
-        trend = max(features[n, F.TREND.value + TODAY], features[n, F.TREND.value + LATELY])
-        live = features[n, F.USERS_LATELY.value] > 1
-        if features[n, F.VISITS.value] > 1:
-            reasons[place] = RECENT
-        elif links.evidence[link, STRONGEST] >= trend:
-            reasons[place], events[place] = RELATED, links.because[link]
-        elif items[n] >= 0 and features[n, F.CHANCE.value] >= trend:
-            reasons[place] = PREDICTED
-        else:
-            reasons[place] = TRENDING if live else POPULAR if items[n] >= 0 else CATALOG
-    return reasons, events
+def choose(
+    logits: Array, shortlists: Shortlists, ks: Array, caps: Array
+) -> tuple[Array, Array, Array]:
+    """Each request's picks: their scores, their other four fields as rows, and their bounds."""
+    items, categories, because, features, starts = shortlists
+    scores, fields = np.empty(ks.sum()), np.empty((4, ks.sum()), np.int64)
+    bounds, size = np.zeros(len(ks) + 1, np.int64), 0
+    for n in range(len(ks)):
+        start, end = starts[n], starts[n + 1]
+        chances = _softmax(logits[start:end])
+        for place in pick(chances, categories[start:end], ks[n], caps[n]):
+            row = start + place
+            scores[size], reason = chances[place], _reason(items[row], features, row)
+            fields[0, size], fields[1, size], fields[2, size] = items[row], categories[row], reason
+            fields[3, size] = because[row] if reason == RELATED else NO_EVENT
+            size += 1
+        bounds[n + 1] = size
+    return scores[:size], fields[:, :size], bounds
+
+
+@compiled
+def _reason(item: int, features: Array, row: int) -> int:
+    """The source that speaks most for an item."""
+    trend = max(features[row, F.TREND.value + TODAY], features[row, F.TREND.value + LATELY])
+    if features[row, F.VISITS.value] > 1:
+        return RECENT
+    if features[row, F.STRONGEST_LINK.value] - NO_LINK >= trend:
+        return RELATED
+    if item >= 0 and features[row, F.CHANCE.value] >= trend:
+        return PREDICTED
+    return (
+        TRENDING if features[row, F.USERS_LATELY.value] > 1 else POPULAR if item >= 0 else CATALOG
+    )

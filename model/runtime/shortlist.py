@@ -1,100 +1,62 @@
-"""One request's candidates: filtered before they are chosen, then described for the blend."""
+"""Each request's candidates: filtered before they are chosen, then described for the blend."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from bitrec.model.runtime.behaviors import Behaviors
-from bitrec.model.runtime.candidates import FROM_MODEL, gather
+from bitrec.model.runtime.candidates import FROM_MODEL
 from bitrec.model.runtime.catalog import Catalog, Filter, categories_of, passes
 from bitrec.model.runtime.compiled import Array, largest
-from bitrec.model.runtime.features import Opinion, describe, roles_of
+from bitrec.model.runtime.draw import Filters, Readings, Shop, Shortlists, draw, filter_of
+from bitrec.model.runtime.events import History
+from bitrec.model.runtime.features import roles_of
 from bitrec.model.runtime.heat import Heat, LivePairs, empty_memo, warmth
-from bitrec.model.runtime.links import Links, follow
 from bitrec.model.runtime.requests import Request
 from bitrec.model.runtime.search import Search
 from bitrec.model.runtime.tables import Tables
 from bitrec.model.runtime.trends import Trends
 from bitrec.model.runtime.vocabulary import keys_of
 
-NOTHING = np.empty(0, np.int64)
-NO_FILTER = Filter(NOTHING, NOTHING)
+_NOTHING = np.empty(0, np.int64)
 _ENOUGH = FROM_MODEL // 2  # of the model's best; with fewer eligible, search again
 _WARM_POOL = 4_000
-
-
-class Reading(NamedTuple):
-    """A history and what the encoder made of it. The trends play no part yet."""
-
-    past: Array
-    opinion: Opinion
-    found: Array  # the model's best rows, unfiltered
-
-
-class Shortlist(NamedTuple):
-    items: Array
-    categories: Array
-    features: Array
-    links: Links
 
 
 class Shortlister:
     def __init__(
         self, tables: Tables, behaviors: Behaviors, catalog: Catalog, search: Search, trends: Trends
     ) -> None:
-        self._tables, self._behaviors = tables, behaviors
+        self._tables, self._purchases = tables, frozenset(behaviors.purchases)
         self._catalog, self._search = catalog, search
-        self._roles = roles_of(behaviors)
+        self._roles, self._memo = roles_of(behaviors), empty_memo()
         self.trends = trends
-        self._memo = empty_memo()
         self._cached: tuple[Trends, int, Heat, LivePairs] | None = None
 
     @property
     def heat(self) -> Heat:
-        return self._current()[2]
-
-    def links(self, past: Array) -> Links:
-        return follow(past, self._tables.neighbours, self._current()[3])
-
-    def _current(self) -> tuple[Trends, int, Heat, LivePairs]:
-        trends, cached, tables = self.trends, self._cached, self._tables
-        if cached is None or cached[0] is not trends or cached[1] != trends.version:
-            live = LivePairs.of(trends, tables, self._memo)
-            cached = self._cached = trends, trends.version, Heat.of(trends, tables), live
-        return cached
+        return self._shop().heat
 
     def filter(self, request: Request) -> Filter:
-        (items, behaviors, _), options = request
-        seen = self._behaviors.purchases if options.exclude_seen is None else options.exclude_seen
-        excluded = list(options.exclude)
-        if seen == "all":
-            excluded += items
-        elif not set(seen).isdisjoint(behaviors):
-            excluded += [item for item, name in zip(items, behaviors, strict=True) if name in seen]
-        if not excluded and not options.category:
-            return NO_FILTER
-        categories = np.array(self._catalog.codes(options.category), np.int64)
-        return Filter(np.sort(self._tables.vocabulary.ids(keys_of(excluded))), categories)
+        return filter_of(self._filters([request]), 0)
 
-    def shortlist(self, reading: Reading, rules: Filter, k: int) -> Shortlist:
-        past, opinion, found = reading
-        links = self.links(past)
-        leaders, shelf = self.heat.leaders, self._catalog.shelf
-        items, eligible = gather(past, found, links, leaders, NOTHING, shelf, rules, k)
-        if eligible < max(k, _ENOUGH):
-            found = self.search_again(opinion.query, rules, k)
-            # The leaders of the trends may all be filtered out as well.
-            narrow = len(rules.categories) or len(found) < max(k, FROM_MODEL)
-            extra = self.warmest(rules, k) if narrow else NOTHING
-            items, _ = gather(past, found, links, leaders, extra, shelf, rules, k)
-        return self.describe(reading, items, links)
+    def shortlists(self, requests: Sequence[Request], readings: Readings) -> Shortlists:
+        filters = self._filters(requests)
+        drawn, eligible = draw(readings, filters, _NOTHING, False, self._shop())
+        lacking = eligible < np.maximum(filters.ks, _ENOUGH)
+        if not lacking.any():
+            return drawn
+        singles = [
+            self._deeper(request, readings.one(n)) if lacking[n] else drawn.one(n)
+            for n, request in enumerate(requests)
+        ]
+        return Shortlists.join(singles)
 
-    def describe(self, reading: Reading, items: Array, links: Links) -> Shortlist:
-        categories = categories_of(items, self._catalog.shelf)
-        past, opinion, _ = reading
-        known = self._tables.items
-        features = describe(items, categories, past, opinion, links, self.heat, known, self._roles)
-        return Shortlist(items, categories, features, links)
+    def describe(self, reading: Readings, items: Array) -> Shortlists:
+        """A shortlist of just these distinct items."""
+        return draw(reading, self._filters([Request(History.empty())]), items, True, self._shop())[
+            0
+        ]
 
     def search_again(
         self, query: Array, rules: Filter, k: int, never: tuple[int, ...] = ()
@@ -124,3 +86,41 @@ class Shortlister:
         pool = np.union1d(self.heat.leaders, commonest)
         pool = pool[passes(pool, self._catalog.shelf, rules)]
         return pool if len(pool) >= 2 * k else self.warmest(rules, k, (), selling)
+
+    def _deeper(self, request: Request, reading: Readings) -> Shortlists:
+        filters, k = self._filters([request]), request.options.k
+        rules = filter_of(filters, 0)
+        found = self.search_again(reading.queries[0], rules, k)
+        # The leaders of the trends may all be filtered out as well.
+        narrow = len(rules.categories) or len(found) < max(k, FROM_MODEL)
+        extra = self.warmest(rules, k) if narrow else _NOTHING
+        return draw(reading._replace(found=found[None]), filters, extra, False, self._shop())[0]
+
+    def _filters(self, requests: Sequence[Request]) -> Filters:
+        names: list[str] = []
+        codes: list[int] = []
+        rows = [(0, 0, 0)]
+        for (items, behaviors, _), options in requests:
+            names += options.exclude
+            seen = options.exclude_seen
+            if seen == "all":
+                names += items
+            elif not (gone := self._purchases if seen is None else set(seen)).isdisjoint(behaviors):
+                names += [item for item, name in zip(items, behaviors, strict=True) if name in gone]
+            if options.category:
+                codes += self._catalog.codes(options.category)
+            rows.append((options.k, len(names), len(codes)))
+        ks, name_bounds, code_bounds = np.array(rows).T.copy()
+        excluded = _NOTHING
+        if names:
+            ids = self._tables.vocabulary.ids(keys_of(names))
+            owners = name_bounds.searchsorted(np.arange(len(ids)), side="right")
+            excluded = ids[np.lexsort((ids, owners))]
+        return Filters(ks[1:], excluded, name_bounds, np.array(codes, np.int64), code_bounds)
+
+    def _shop(self) -> Shop:
+        trends, cached, tables = self.trends, self._cached, self._tables
+        if cached is None or cached[0] is not trends or cached[1] != trends.version:
+            live = LivePairs.of(trends, tables, self._memo)
+            cached = self._cached = trends, trends.version, Heat.of(trends, tables), live
+        return Shop(tables.items, tables.neighbours, self._roles, *cached[2:], self._catalog.shelf)

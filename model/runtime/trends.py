@@ -174,8 +174,13 @@ class Trends:
 
 
 @compiled
+def first_slot(key: int) -> int:
+    return (key & (_BUCKETS - 1)) * _WAYS
+
+
+@compiled
 def slot_of(keys: Array, key: int) -> int:
-    first = (key & (_BUCKETS - 1)) * _WAYS
+    first = first_slot(key)
     for slot in range(first, first + _WAYS):
         if keys[slot] == key:
             return slot
@@ -250,7 +255,7 @@ def _deflate(heat: Array, totals: Array, weights: Array, clock: Array) -> None:
 
 @compiled
 def _evict(heat: Array, leaders: Array, key: int) -> int:
-    coldest = first = (key & (_BUCKETS - 1)) * _WAYS
+    coldest = first = first_slot(key)
     for slot in range(first, first + _WAYS):
         if heat[slot, LASTING] < heat[coldest, LASTING]:
             coldest = slot

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from bitrec.model.runtime.compiled import Array
+from bitrec.model.runtime.compiled import Array, compiled
 
 
 def keys_of(names: Iterable[str]) -> Array:
@@ -34,8 +34,29 @@ class Vocabulary(NamedTuple):
         return cls(keys, keys[order], order, text, np.cumsum([0, *map(len, encoded)]))
 
     def ids(self, keys: Array) -> Array:
-        places = self.sorted_keys[:-1].searchsorted(keys)
-        return np.where(self.sorted_keys[places] == keys, self.sorted_rows[places], keys)
+        return _ids(keys.ravel(), self.sorted_keys, self.sorted_rows).reshape(keys.shape)
 
     def name(self, row: int) -> str:
         return self.text[self.bounds[row] : self.bounds[row + 1]].tobytes().decode()
+
+
+@compiled
+def id_of(key: int, sorted_keys: Array, sorted_rows: Array) -> int:
+    """Keys are spread evenly, so a few guesses in proportion land beside the right place."""
+    last = len(sorted_keys) - 1
+    density, place = len(sorted_keys) / 2.0**63, last // 2
+    for _ in range(4):
+        place = min(max(place + int((key - sorted_keys[place]) * density), 0), last)
+    while place < last and sorted_keys[place] < key:
+        place += 1
+    while place > 0 and sorted_keys[place] > key:
+        place -= 1
+    return int(sorted_rows[place]) if sorted_keys[place] == key else key
+
+
+@compiled
+def _ids(keys: Array, sorted_keys: Array, sorted_rows: Array) -> Array:
+    ids = np.empty(len(keys), np.int64)
+    for n, key in enumerate(keys):
+        ids[n] = id_of(key, sorted_keys, sorted_rows)
+    return ids

@@ -13,13 +13,13 @@ from bitrec.model.runtime.compiled import Array
 from bitrec.model.runtime.features import F
 from bitrec.model.runtime.recommender import Recommender
 from bitrec.model.runtime.requests import Options
-from bitrec.model.runtime.shortlist import NO_FILTER
 from bitrec.model.training.progress import track
 from bitrec.model.training.targets import Question, askable, sample, walk
 from bitrec.model.training.timeline import Timeline
 
 X = lambda k, d: float(os.getenv(k, d))
 _PER_USER, _ANY, _AIMED = 30, int(X("ANY", 30_000)), 6_000
+_UNFILTERED = Options(exclude_seen=())
 _BATCH = 64
 _FEWEST = 50
 _MOST_EPOCHS = int(X("BE", 8))
@@ -40,19 +40,21 @@ def collect(
     """The shortlist that the service would have drawn up before each of a sample of events."""
     events = askable(timeline, start, len(timeline))
     chosen = sample(timeline, events, _PER_USER, _ANY, rng)
-    questions = [Question(event, Options()) for event in chosen.tolist()]
+    questions = [Question(event, _UNFILTERED) for event in chosen.tolist()]
     # Rare behaviours get as many aimed examples as common ones.
     for code, name in enumerate(timeline.behavior_names):
         limit = _AIMED // len(timeline.behavior_names)
         aimed = sample(timeline, events[timeline.behaviors[events] == code], _PER_USER, limit, rng)
-        questions += [Question(event, Options(behavior=name)) for event in aimed.tolist()]
+        questions += [
+            Question(event, _UNFILTERED._replace(behavior=name)) for event in aimed.tolist()
+        ]
     # A heavy user weighs more than a light one, but not in proportion.
     load = np.bincount(timeline.users[chosen], minlength=len(timeline.marks)).clip(min=1)
     ids = recommender.tables.vocabulary.ids(timeline.item_keys)
     examples = []
     steps = walk(recommender, timeline, questions)
     for event, request, reading in track(steps, "Drawing up examples", len(questions)):
-        shortlist = recommender.shortlister.shortlist(reading, NO_FILTER, request.options.k)
+        shortlist = recommender.shortlister.shortlists([request], reading)
         (answers,) = np.nonzero(shortlist.items == ids[timeline.items[event]])
         if len(answers):
             logs = torch.from_numpy(shortlist.features).log().half().numpy()
@@ -97,7 +99,7 @@ def _loss(blend: Blend, logs: Tensor, padding: Tensor, answers: Tensor, weights:
     seen = logs[..., F.VISITS] > 0
     # A shift that a whole list shares keeps the blend from learning the hours of its examples.
     shift = _NOISE * torch.randn(len(logs), 1, logs.shape[-1]) / blend.scale
-    logits = blend.from_logs(logs + shift).masked_fill(padding, -torch.inf)
+    logits = blend.learned(logs + shift).masked_fill(padding, -torch.inf)
     repeat = seen.gather(1, answers[:, None])
     among_new = logits.masked_fill(seen & ~repeat, -torch.inf)
     losses = cross_entropy(logits, answers, reduction="none")

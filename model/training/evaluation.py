@@ -108,9 +108,9 @@ def lists(
     for event, request, reading in track(steps, "Evaluating", len(questions)):
         by_system = {}
         if blended:
-            (answer,) = recommender.answer([request], [reading])
+            (answer,) = recommender.answer([request], reading)
             by_system[SERVED] = vocabulary.ids(keys_of(entry["item"] for entry in answer.items))
-        items, _, features, _ = lister.shortlist(reading, lister.filter(request), DEPTH)
+        items, _, _, features, _ = lister.shortlists([request], reading)
         for name, rule in RULES.items():
             by_system[name] = items[largest(rule(features).astype(float), DEPTH)]
         yield Lists(event, request, by_system)

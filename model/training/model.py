@@ -60,8 +60,8 @@ class Model:
         return query.numpy(), behaviors.numpy()
 
     @torch.no_grad()
-    def score(self, features: Array) -> Array:
-        logits: Array = self.blend.eval()(torch.from_numpy(features)).numpy()
+    def score(self, logs: Array) -> Array:
+        logits: Array = self.blend.eval()(torch.from_numpy(logs)).numpy()
         return logits
 
     def save(self, folder: Path) -> None:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bitrec.model.runtime.compiled import Array
+from bitrec.model.runtime.draw import Readings
 from bitrec.model.runtime.past import understood
 from bitrec.model.runtime.recommender import Recommender
 from bitrec.model.runtime.requests import Options, Request
-from bitrec.model.runtime.shortlist import Reading
 from bitrec.model.training.timeline import Timeline, TrendClock
 
 _FEW = 200
@@ -44,7 +44,7 @@ def sample(
 
 def walk(
     recommender: Recommender, timeline: Timeline, questions: Sequence[Question]
-) -> Iterator[tuple[int, Request, Reading]]:
+) -> Iterator[tuple[int, Request, Readings]]:
     """Yield each question in time order, with the recommender's trends as they stood before it."""
     behaviors, length = recommender.behaviors, recommender.manifest.history_length
     clock = TrendClock(timeline, [behaviors.resolve(name) for name in timeline.behavior_names])
@@ -55,7 +55,8 @@ def walk(
             for event, options in questions[first : first + _BATCH]
             if (history := understood(timeline.history(event, length), behaviors, length)).items
         ]
-        readings = recommender.read([request for _, request in asked]) if asked else []
-        for (event, request), reading in zip(asked, readings, strict=True):
+        if asked:
+            readings = recommender.read([request for _, request in asked])
+        for n, (event, request) in enumerate(asked):
             recommender.trends = clock.advance(event)
-            yield event, request, reading
+            yield event, request, readings.one(n)

@@ -80,8 +80,7 @@ def test_a_training_users_served_vector_is_the_trained_one(gnmr_folder, log_path
     histories = [timeline.history(event, 100, inclusive=True) for event in lasts]
     assert max(len(history.items) for history in histories) > manifest.max_len
     readings = Recommender.load(gnmr_folder, "cpu").read(list(map(Request, histories)))
-    served = np.stack([reading.opinion.query for reading in readings])
-    np.testing.assert_allclose(served, users.numpy(), atol=1e-3)
+    np.testing.assert_allclose(readings.queries, users.numpy(), atol=1e-3)
 
 
 def test_the_sampled_protocol_holds_out_every_copy_of_the_last_purchase():

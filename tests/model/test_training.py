@@ -12,7 +12,6 @@ from bitrec.model.runtime.events import DAY, MINUTE
 from bitrec.model.runtime.past import BEHAVIOR, PADDING, TIME
 from bitrec.model.runtime.recommender import Recommender
 from bitrec.model.runtime.requests import Options
-from bitrec.model.runtime.shortlist import NO_FILTER
 from bitrec.model.training import metrics, pipeline, sequence_learner
 from bitrec.model.training.corpus import Corpus
 from bitrec.model.training.evaluation import ALL, SERVED
@@ -103,8 +102,10 @@ def test_no_feature_sees_its_target_or_anything_later(model_folder, log_path):
     recommender, events = Recommender.load(model_folder, "cpu"), read_log([log_path]).events
 
     def shortlist(log, target):
-        ((_, _, reading),) = walk(recommender, Timeline.of(log), [Question(target, Options())])
-        return recommender.shortlister.shortlist(reading, NO_FILTER, 10)
+        ((_, request, reading),) = walk(
+            recommender, Timeline.of(log), [Question(target, Options())]
+        )
+        return recommender.shortlister.shortlists([request], reading)
 
     for target in askable(Timeline.of(events), 11_000, len(events))[::150].tolist():
         future = pl.int_range(pl.len()) >= target
