@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import torch
 
 from bitrec.export import partition
 from bitrec.model.runtime.compiled import Array
@@ -23,6 +22,7 @@ from bitrec.model.runtime.index import (
     Routes,
     route,
 )
+from bitrec.model.training.model import Scan
 
 Choice = Literal["auto", "always", "never"]
 
@@ -34,7 +34,6 @@ _LOSSES = (0.010, 0.014), (0.004, 0.007), (0.0, 0.002)
 _BARS = 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0  # in the usual spread of an answer's list
 _CANDIDATES = 64, 80, 96, 112, 128, 160, 192, 256, 384, 512, 1_024, 2_048
 _LIST_COST = 80  # in items read
-_SCAN_ROWS = 1_024  # whose logits stay in the cache
 
 
 def plan_search(vectors: Array, queries: Array, folder: Path, choice: Choice) -> SearchPlan:
@@ -45,7 +44,7 @@ def plan_search(vectors: Array, queries: Array, folder: Path, choice: Choice) ->
         return SearchPlan(note=f"there are under {FEWEST_ITEMS:,} items")
     tuning, held_out = np.array_split(queries, 2)
     routes = partition.build(vectors, tuning, folder)
-    answers, held_answers = (exact_top(vectors, half) for half in (tuning, held_out))
+    answers, held_answers = (Scan(vectors).top(half, _TOP)[0] for half in (tuning, held_out))
     for unread, lost in _LOSSES:
         routes, lists = _tune_routes(routes, tuning, answers, unread)
         with (folder / ROUTES).open("wb") as file:
@@ -63,22 +62,6 @@ def plan_search(vectors: Array, queries: Array, folder: Path, choice: Choice) ->
     for name in (QUANTIZER, LISTS, ROUTES):
         (folder / name).unlink()
     return SearchPlan(note=f"the best index falls short of {LEAST_OVERLAP}: {note}")
-
-
-def exact_top(vectors: Array, queries: Array) -> Array:
-    """The true best rows of each query, best first."""
-    asked = torch.from_numpy(queries)
-    logits = torch.full((len(queries), min(_TOP, len(vectors))), -torch.inf)
-    rows = torch.zeros(logits.shape, dtype=torch.int64)
-    for start in range(0, len(vectors), _SCAN_ROWS):
-        block = torch.from_numpy(vectors[start : start + _SCAN_ROWS])
-        products = asked @ block.T
-        # Selection costs more than the product, and most blocks improve on few queries' best.
-        (open_,) = (products.amax(1) > logits[:, -1]).nonzero(as_tuple=True)
-        new, places = products[open_].topk(min(_TOP, len(block)))
-        logits[open_], kept = torch.cat([logits[open_], new], 1).topk(logits.shape[1])
-        rows[open_] = torch.cat([rows[open_], start + places], 1).gather(1, kept)
-    return rows.numpy()
 
 
 def overlap(search: IndexSearch, queries: Array, answers: Array) -> float:

@@ -21,6 +21,18 @@ from bitrec.model.runtime.tables import NO_CATEGORY
 INIT_SCALE = 0.05
 
 
+class Dropout(nn.Dropout):
+    """On a CPU, drawing a number for each value takes a tenth of training. This draws a byte."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training:
+            return input
+        words = input.new_empty(input.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+        dropped = round(256 * self.p)
+        kept = words.view(torch.uint8)[: input.numel()].view(input.shape) >= dropped
+        return input * (kept.to(input.dtype) * (256 / (256 - dropped)))
+
+
 class Block(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -29,7 +41,7 @@ class Block(nn.Module):
         self.q, self.kv = nn.Linear(dim, dim), nn.Linear(dim, 2 * dim, bias=False)
         self.out = nn.Linear(dim, dim)
         self.mlp = nn.Sequential(nn.Linear(dim, dim), nn.ReLU(), nn.Linear(dim, dim))
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.beta = nn.Parameter(torch.ones(config.heads, 1, 1))
         self.gamma = nn.Parameter(torch.ones(config.heads, 1, 1))
 
@@ -87,7 +99,7 @@ class BITRec(nn.Module):
         self.unknown = nn.Parameter(torch.zeros(dim))
         for table in (self.behavior, self.category, self.position):
             nn.init.normal_(table.weight, std=INIT_SCALE)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.hba = HBABias(config) if config.hba else None
         self.tre = TREBias(config, behaviors) if config.tre else None
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))

@@ -1,7 +1,5 @@
 """The blend: a small network that scores a candidate from its features."""
 
-import os
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
@@ -9,7 +7,7 @@ from torch.nn.functional import linear
 from bitrec.model.runtime.features import WIDTH, F
 from bitrec.model.runtime.trends import LATELY
 
-_HIDDEN = eval(os.getenv("BH", "32,16"))
+_HIDDEN = 32, 16
 _SURGING = slice(F.TREND.value, F.TREND + LATELY)  # the trends of hours, not days
 
 

@@ -23,7 +23,7 @@ class Config(_Sizes):
     """BITRec's."""
 
     dropout: float = 0.1
-    pair_dim: int = 16  # the hidden width of everything computed per pair of events
+    pair_dim: int = 8  # the hidden width of everything computed per pair of events
 
     behavior_embedding: bool = True
     hba: bool = True

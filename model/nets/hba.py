@@ -46,8 +46,8 @@ class HBABias(nn.Module):
         else:
             fused = channel(visible)
 
-        of_i = self.of_i(torch.cat([h, fused], -1)).transpose(1, 2)
-        of_j = self.of_j(torch.cat([behavior, item], -1)).transpose(1, 2)
+        of_i = self.of_i(torch.cat([h, fused], -1)).transpose(1, 2).contiguous()
+        of_j = self.of_j(torch.cat([behavior, item], -1)).transpose(1, 2).contiguous()
         hidden = (of_i[:, :, :, None] + of_j[:, :, None, :]).relu()
         return per_pair(self.out.weight, hidden).squeeze(1) * visible
 

@@ -61,7 +61,7 @@ class Shortlists(NamedTuple):
 
     def one(self, n: int) -> "Shortlists":
         start, end = self.bounds[n : n + 2]
-        return self._make([*(a[start:end] for a in self[:-1]), np.array([0, end - start])])
+        return Shortlists._make([*(a[start:end] for a in self[:-1]), np.array([0, end - start])])
 
     @classmethod
     def join(cls, singles: Sequence["Shortlists"]) -> "Shortlists":

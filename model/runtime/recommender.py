@@ -247,9 +247,10 @@ class Recommender:
             name = name or names.get(item) or self._new_name(item, history)
             if name is None:  # evicted from the trends under a fallback that ran beside an update
                 continue
-            entry: Entry = {"item": name, "score": score, "reason": REASONS[reason], **details}
+            entry: Entry = {"item": name, "score": score, "reason": REASONS[reason]}
             if event != NO_EVENT:
                 entry["because"] = history.items[event]
+            entry.update(details)  # type: ignore[typeddict-item]
             entries.append(entry)
         return entries
 

@@ -1,6 +1,5 @@
 """Fitting the blend, on events that the encoder has not seen."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +16,16 @@ from bitrec.model.training.progress import track
 from bitrec.model.training.targets import Question, askable, sample, walk
 from bitrec.model.training.timeline import Timeline
 
-X = lambda k, d: float(os.getenv(k, d))
-_PER_USER, _ANY, _AIMED = 30, int(X("ANY", 30_000)), 6_000
+_PER_USER, _AIMED = 30, 6_000
+# Each question scans the catalogue, so a large one is asked fewer.
+_QUESTIONS, _SCANNED = (15_000, 70_000), 2e10
+_MOST_EXAMPLES = 40_000
 _UNFILTERED = Options(exclude_seen=())
 _BATCH = 64
 _FEWEST = 50
-_MOST_EPOCHS = int(X("BE", 8))
-_NOISE = X("BN", 0.3)  # in standard deviations
-_DECAY = X("BWD", 1)
+_MOST_EPOCHS = 16
+_NOISE = 0.25  # in standard deviations
+_DECAY = 0.3
 
 
 class Example(NamedTuple):
@@ -39,7 +40,8 @@ def collect(
 ) -> list[Example]:
     """The shortlist that the service would have drawn up before each of a sample of events."""
     events = askable(timeline, start, len(timeline))
-    chosen = sample(timeline, events, _PER_USER, _ANY, rng)
+    count = int(np.clip(_SCANNED / recommender.manifest.items, *_QUESTIONS))
+    chosen = sample(timeline, events, _PER_USER, count, rng)
     questions = [Question(event, _UNFILTERED) for event in chosen.tolist()]
     # Rare behaviours get as many aimed examples as common ones.
     for code, name in enumerate(timeline.behavior_names):
@@ -51,14 +53,16 @@ def collect(
     # A heavy user weighs more than a light one, but not in proportion.
     load = np.bincount(timeline.users[chosen], minlength=len(timeline.marks)).clip(min=1)
     ids = recommender.tables.vocabulary.ids(timeline.item_keys)
-    examples = []
+    examples, share = [], 1.0
     steps = walk(recommender, timeline, questions)
     for event, request, reading in track(steps, "Drawing up examples", len(questions)):
         shortlist = recommender.shortlister.shortlists([request], reading)
         (answers,) = np.nonzero(shortlist.items == ids[timeline.items[event]])
-        if len(answers):
-            logs = torch.from_numpy(shortlist.features).log().half().numpy()
+        if len(answers) and rng.random() < share:
+            logs = torch.from_numpy(np.log(shortlist.features)).half().numpy()
             examples.append(Example(event, logs, answers[0], load[timeline.users[event]] ** -0.5))
+        if len(examples) > _MOST_EXAMPLES:  # thin out the past and the future alike
+            examples, share = [one for one in examples if rng.random() < 0.8], 0.8 * share
     return examples
 
 

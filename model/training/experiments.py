@@ -79,7 +79,7 @@ def variants(base: Settings, timeline: Timeline) -> dict[str, Settings]:
     config, found = base.config, {base.arch: base}
     graph = isinstance(config, GraphConfig)
     for name, switches in (_GRAPH_SWITCHES if graph else _SWITCHES).items():
-        found[name] = replace(base, config=replace(config, **switches))
+        found[name] = replace(base, config=replace(config, **switches))  # type: ignore[arg-type]
     if graph:
         return found
     if purchases := Behaviors(timeline.behavior_names.tolist(), ()).purchases:

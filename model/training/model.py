@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import faiss
 import numpy as np
 import orjson
 import torch
@@ -20,11 +21,9 @@ from bitrec.model.runtime.encoder import Encoder
 from bitrec.model.runtime.engines import Engines
 from bitrec.model.runtime.recommender import Recommender
 from bitrec.model.runtime.requests import ItemUpdate
+from bitrec.model.runtime.search import best_of
 from bitrec.model.runtime.tables import Tables
 from bitrec.model.runtime.trends import Trends
-
-_SCAN_LOGITS = 1 << 25  # held at once by an exact search
-
 
 Network = BITRec | GNMR
 
@@ -51,7 +50,7 @@ class Model:
         """The served recommender, with PyTorch in the place of ONNX Runtime."""
         vectors = self.tables.items.vectors
         encoder = Encoder(self.encode, vectors, self.manifest.max_len)
-        engines = Engines(encoder, _Scan(vectors), self.score, "cpu")
+        engines = Engines(encoder, Scan(vectors), self.score, "cpu")
         return Recommender(self.manifest, self.tables, engines, self.trends)
 
     @torch.no_grad()
@@ -87,21 +86,17 @@ class Model:
         return nn.ModuleDict({"encoder": self.net, "blend": self.blend})
 
 
-class _Scan:
-    """Exact search, in PyTorch."""
+class Scan:
+    """Exact search, before there is a graph to run."""
 
     def __init__(self, vectors: Array) -> None:
-        device = "cuda" if torch.cuda.is_initialized() else "cpu"
-        self._vectors = torch.from_numpy(vectors).to(device)
+        self._vectors = vectors
 
     def top(self, queries: Array, depth: int) -> tuple[Array, Array]:
-        table = self._vectors
-        parts = torch.from_numpy(queries).to(table.device).split(max(1, _SCAN_LOGITS // len(table)))
-        best = [(part @ table.T).topk(min(depth, len(table))) for part in parts]
-        logits, rows = (torch.cat(column).cpu().numpy() for column in zip(*best, strict=True))
+        depth = min(depth, len(self._vectors))
+        logits, rows = faiss.knn(queries, self._vectors, depth, faiss.METRIC_INNER_PRODUCT)
         return rows, logits
 
     def among(self, query: Array, rows: Array, depth: int) -> Array:
-        logits = (self._vectors @ torch.from_numpy(query).to(self._vectors.device)).cpu()
-        best: Array = rows[logits[rows].topk(min(depth, len(rows))).indices.numpy()]
-        return best.astype(np.int64)
+        best: Array = best_of(self._vectors, query[None], rows[None].astype(np.int64), depth)[0][0]
+        return best

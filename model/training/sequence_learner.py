@@ -1,6 +1,5 @@
 """BITRec in training: each event of a history predicts the next."""
 
-import os
 from typing import Self
 
 import numpy as np
@@ -15,15 +14,15 @@ from bitrec.model.runtime.tables import Tables
 from bitrec.model.training.corpus import Batch, Batches, Corpus
 from bitrec.model.training.learner import CHUNK, Learner
 from bitrec.model.training.progress import track
+from bitrec.model.training.softmax import softmax_loss
 from bitrec.model.training.team import Team
 
-X = lambda k, d: float(os.getenv(k, d))
 FULL_SOFTMAX_ITEMS = 3_000
 _NEGATIVES = 1_024
-_NETWORK_RATE, _TABLE_RATE = X("NR", 5e-3), X("TR", 0.25)
-_PRIOR_STEPS = X("PRIOR", 32)  # keeps a rare item from leaping to the few users who met it
+_NETWORK_RATE, _TABLE_RATE = 5e-3, 0.25
+_PRIOR_STEPS = 32  # keeps a rare item from leaping to the few users who met it
 _AVERAGED, _AVERAGED_SHARE = 16, 2 / 3  # checkpoints, over this last share of a pass
-_UNKNOWN_SHARE = X("UNK", 0.05)  # of inputs shown as unknown, which trains the unknown embedding
+_UNKNOWN_SHARE = 0.05  # of inputs shown as unknown, which trains the unknown embedding
 _AIMED_SHARE = 0.3  # of targets predicted given their behaviour; one query each halves the cost
 _BEHAVIOR_WEIGHT = 0.5
 _STEPS_PER_EPOCH = 150  # aimed for, within the batch sizes below
@@ -44,7 +43,7 @@ class SequenceLearner(Learner):
         self.squares = torch.zeros(len(self.table), device=team.device)
         self._category = self._tensor(corpus.category)
         self._optimizer = torch.optim.AdamW(
-            net.parameters(), betas=(0.9, 0.98), fused=True, weight_decay=X("WD", 0.01)
+            net.parameters(), betas=(0.9, 0.98), fused=True, weight_decay=0.01
         )
         self._frequency = corpus.counts / corpus.counts.sum()
         self._noise = np.sqrt(corpus.counts) / np.sqrt(corpus.counts).sum()
@@ -142,9 +141,8 @@ class SequenceLearner(Learner):
             states = net.states(embedding(put(places), vectors), put(inputs))
             states = states.flatten(0, 1).index_select(0, put(np.flatnonzero(batch.scored)))
             queries = net.query(states, put(aims), put(same_basket))
-            logits = torch.addmm(put(correction), queries, vectors[: len(columns)].T)
             answers = put(columns.searchsorted(targets[:, ITEM]))
-            item_loss = cross_entropy(logits, answers, reduction="sum")
+            item_loss = softmax_loss(queries, vectors[: len(columns)], put(correction), answers)
             behaviors = put(targets[:, BEHAVIOR])
             behavior_loss = cross_entropy(net.next_behavior(states), behaviors, reduction="sum")
         return used, looked_up, item_loss, behavior_loss

@@ -1,10 +1,13 @@
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.nn.functional import cross_entropy
 
 from bitrec.model.data.log import read_log
+from bitrec.model.nets.bitrec import Dropout
 from bitrec.model.nets.config import Config, Settings
 from bitrec.model.runtime.behaviors import Behaviors
 from bitrec.model.runtime.errors import UserError
@@ -15,6 +18,7 @@ from bitrec.model.runtime.requests import Options
 from bitrec.model.training import metrics, pipeline, sequence_learner
 from bitrec.model.training.corpus import Corpus
 from bitrec.model.training.evaluation import ALL, SERVED
+from bitrec.model.training.softmax import softmax_loss
 from bitrec.model.training.targets import Question, askable, walk
 from bitrec.model.training.team import Team
 from bitrec.model.training.timeline import Timeline
@@ -117,6 +121,22 @@ def test_no_feature_sees_its_target_or_anything_later(model_folder, log_path):
         true, other = shortlist(events, target), shortlist(rewritten, target)
         np.testing.assert_array_equal(true.items, other.items)
         np.testing.assert_array_equal(true.features, other.features)
+
+
+def test_the_blockwise_softmax_is_cross_entropy():
+    torch.manual_seed(0)
+    queries, vectors = (torch.randn(size, 8, requires_grad=True) for size in (700, 2_000))
+    offsets, answers = torch.randn(2_000), torch.randint(2_000, (700,))
+    fast = softmax_loss(queries, vectors, offsets, answers)
+    plain = cross_entropy(queries @ vectors.T + offsets, answers, reduction="sum")
+    found, expected = ((x, *torch.autograd.grad(2 * x, (queries, vectors))) for x in (fast, plain))
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    out = Dropout(0.1)(torch.ones(333, 301))
+    assert ((out == 0).float().mean(), out.mean()) == pytest.approx((0.1, 1), abs=0.01)
 
 
 def test_metrics_of_known_ranks():
