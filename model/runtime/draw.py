@@ -26,7 +26,8 @@ class Readings(NamedTuple):
     queries: Array
     next_behaviors: Array
     found: Array  # the model's best rows, unfiltered
-    logits: Array  # theirs
+    depths: Array  # how many of those each request has
+    logits: Array  # of the first of them
 
     def one(self, n: int) -> "Readings":
         events = self.events[self.bounds[n] : self.bounds[n + 1]]
@@ -87,7 +88,7 @@ def draw(
 
     `extra` are further candidates. With `only_extra` they are all of them, eligible or not.
     """
-    events, starts, aims, queries, next_behaviors, found, logits = readings
+    events, starts, aims, queries, next_behaviors, found, depths, logits = readings
     known, neighbours, roles, heat, live, shelf = shop
     room = len(events)
     for k in filters.ks:
@@ -100,8 +101,8 @@ def draw(
         past = events[starts[n] : starts[n + 1]]
         links, own = follow(past, neighbours, live), extra
         if not only_extra:
-            rules, k = filter_of(filters, n), filters.ks[n]
-            own, eligible[n] = gather(past, found[n], links, heat.leaders, extra, shelf, rules, k)
+            rules, k, best = filter_of(filters, n), filters.ks[n], found[n, : depths[n]]
+            own, eligible[n] = gather(past, best, links, heat.leaders, extra, shelf, rules, k)
         start = bounds[n]
         bounds[n + 1] = end = start + len(own)
         codes, numbers = categories_of(own, shelf), leads(links, own)

@@ -39,6 +39,7 @@ from bitrec.model.runtime.trends import Trends, pack
 from bitrec.model.runtime.vocabulary import keys_of
 
 SEARCH_DEPTH = 48
+_SPARE = 16  # found beyond k, for the filters to take
 _ANY = -1
 
 
@@ -114,7 +115,7 @@ class Recommender:
             [self.behaviors.codes.get(r.options.behavior or "", _ANY) for r in requests]
         )
         queries, chances = self.engines.encoder(pasts, aims)
-        best = self.engines.search.top(queries, SEARCH_DEPTH)
+        best = self._search(queries, [request.options.k for request in requests])
         return Readings(pasts.events, np.array(pasts.bounds), aims, queries, chances, *best)
 
     def answer(self, requests: Sequence[Request], readings: Readings) -> list[Answer]:
@@ -140,7 +141,7 @@ class Recommender:
         if not history.items:
             entries = self._entries(self._by_warmth(ids, options), history, given)
             return Answer("cold_start", entries, self.manifest.first_behavior)
-        reading = self.read([Request(history, options)])
+        reading = self.read([Request(history, Options(behavior=behavior))])
         (picks,) = self._blend(self.shortlister.describe(reading, ids), [options])
         return Answer("model", self._entries(picks, history, given), *self._chances(reading))
 
@@ -183,6 +184,20 @@ class Recommender:
     def _understood(self, request: Request) -> Request:
         history = understood(request.history, self.behaviors, self.manifest.history_length)
         return request if history is request.history else Request(history, request.options)
+
+    def _search(self, queries: Array, ks: Sequence[int]) -> tuple[Array, Array, Array]:
+        """Rows, their number and the first logits. No list's depth depends on its batch."""
+        depths = np.array(
+            [SEARCH_DEPTH << ((k + _SPARE - 1) // SEARCH_DEPTH).bit_length() for k in ks]
+        )
+        depths = depths.clip(max=self.manifest.items)
+        found = np.zeros((len(ks), depths.max()), np.int64)
+        logits = np.empty((len(ks), min(SEARCH_DEPTH, self.manifest.items)), np.float32)
+        for depth in set(depths.tolist()):
+            group = depths == depth
+            rows, own = self.engines.search.top(queries[group], depth)
+            found[group, :depth], logits[group] = rows, own[:, :SEARCH_DEPTH]
+        return found, depths, logits
 
     def _blend(self, shortlists: Shortlists, options: Sequence[Options]) -> list[list[Pick]]:
         logits = self.engines.blend(np.log(shortlists.features))

@@ -94,7 +94,8 @@ class Shortlister:
         # The leaders of the trends may all be filtered out as well.
         narrow = len(rules.categories) or len(found) < max(k, FROM_MODEL)
         extra = self.warmest(rules, k) if narrow else _NOTHING
-        return draw(reading._replace(found=found[None]), filters, extra, False, self._shop())[0]
+        reading = reading._replace(found=found[None], depths=np.array([len(found)]))
+        return draw(reading, filters, extra, False, self._shop())[0]
 
     def _filters(self, requests: Sequence[Request]) -> Filters:
         names: list[str] = []

@@ -16,12 +16,11 @@ from bitrec.model.nets.blend import Blend
 from bitrec.model.nets.config import GraphConfig, config_of
 from bitrec.model.nets.gnmr import GNMR
 from bitrec.model.runtime import folder as files
-from bitrec.model.runtime.compiled import Array
+from bitrec.model.runtime.compiled import Array, largest
 from bitrec.model.runtime.encoder import Encoder
 from bitrec.model.runtime.engines import Engines
 from bitrec.model.runtime.recommender import Recommender
 from bitrec.model.runtime.requests import ItemUpdate
-from bitrec.model.runtime.search import best_of
 from bitrec.model.runtime.tables import Tables
 from bitrec.model.runtime.trends import Trends
 
@@ -98,5 +97,5 @@ class Scan:
         return rows, logits
 
     def among(self, query: Array, rows: Array, depth: int) -> Array:
-        best: Array = best_of(self._vectors, query[None], rows[None].astype(np.int64), depth)[0][0]
-        return best
+        best: Array = rows[largest((self._vectors @ query)[rows], depth)]
+        return best.astype(np.int64)

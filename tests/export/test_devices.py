@@ -57,8 +57,8 @@ def pasts_of(model, lengths):
 
 
 @pytest.mark.parametrize("name", [ENCODER, SEARCH])
-def test_every_op_has_a_cuda_kernel(model_folder, name):
-    inlined = onnx.inliner.inline_local_functions(onnx.load(model_folder / name))
+def test_every_op_has_a_cuda_kernel(either_folder, name):
+    inlined = onnx.inliner.inline_local_functions(onnx.load(either_folder / name))
     graph = onnx.shape_inference.infer_shapes(inlined, strict_mode=True).graph
     types = {
         value.name: value.type.tensor_type.elem_type for value in (*graph.input, *graph.value_info)
@@ -77,7 +77,7 @@ def test_a_batch_gives_what_pytorch_gives_each_history_alone(engines, model, len
     pasts, aims = pasts_of(model, lengths)
     queries, chances = engines.encoder(pasts, aims)
     table = model.tables.items.vectors
-    for n, past in enumerate(pasts.each()):
+    for n, past in enumerate(np.split(pasts.events, pasts.bounds[1:-1])):
         events = past[None, -model.manifest.max_len :]
         query, chance = model.encode(table[events[..., ITEM].clip(0)], events, aims[n : n + 1])
         np.testing.assert_allclose(queries[n], query[0], atol=1e-3)
