@@ -27,6 +27,7 @@ from bitrec.service.store.store import Store
 # Longer than the idle limit of common load balancers, so that they close a connection first.
 _KEEP_ALIVE_SECONDS = 75
 _SHUTDOWN_SECONDS = 15
+_RETRY_SECONDS = 0.2
 # Requests make many short-lived objects and few cycles: collecting often only costs time.
 _GC_THRESHOLD = 20_000
 # uvloop accepts one connection per listener in each turn of the loop. Under load turns are long,
@@ -59,8 +60,8 @@ async def _run(
         max_backlog=settings.max_backlog,
         timeout=settings.write_timeout,
     )
-    starting = asyncio.create_task(_start(settings, store))
-    server = _server(settings, starting)
+    starting = asyncio.create_task(start(settings, store, lambda: server.should_exit))
+    server: uvicorn.Server = _server(settings, starting)
     if not early:
         await starting
     listeners = [listener, *(listener.dup() for _ in range(_EXTRA_LISTENERS))]
@@ -76,9 +77,13 @@ async def _run(
         await store.close()
 
 
-async def _start(settings: Settings, store: Store) -> Engine:
+async def start(settings: Settings, store: Store, stopping: Callable[[], bool]) -> Engine:
+    """A warm engine. It waits for Redis: without the catalogue, it would list unavailable items."""
     engine = Engine(settings, store, await asyncio.to_thread(watcher.load, settings))
-    await engine.replica.refresh(math.inf)
+    while not await engine.replica.refresh(math.inf):
+        if stopping():
+            break
+        await asyncio.sleep(_RETRY_SECONDS)
     watcher.settle_memory()
     return engine
 

@@ -48,7 +48,7 @@ async def live() -> Json:
     },
 )
 async def ready(request: Request) -> Json:
-    """Answers 200 once the model is warm. It stays so without Redis, as degraded lists do."""
+    """Answers 200 once the model is warm and has the catalogue, and then even without Redis."""
     starting: asyncio.Future[Engine] = request.app.state.engine
     if not starting.done() or starting.exception():
         raise Unavailable("the model is warming up")

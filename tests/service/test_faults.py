@@ -1,12 +1,16 @@
 """Redis and the model fail, hang and come back, and the service is given too much to do."""
 
+import asyncio
 import socket
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
+from bitrec.service import worker
+from bitrec.service.settings import Settings
+from bitrec.service.store.store import Store
 from tests.service.helpers import event, held, items_of, model_fault, ok
-from tests.support.redis import HOST, wait_until
+from tests.support.redis import HOST, single, wait_until
 
 
 @pytest.fixture
@@ -25,6 +29,8 @@ def test_without_redis_reads_degrade_and_writes_are_refused(fragile, http, user,
         assert (ok(reply)["source"], len(items_of(reply))) == ("degraded", 20)
         assert not {gone, skipped} & set(items_of(reply))
         assert ok(http.get(f"/journey/{user}"))["source"] == "degraded"
+        similar = http.get(f"/similar/{skipped}?k=500")
+        assert gone not in items_of(similar)
         ranked = http.post("/rank", json={"user": user, "items": ["b", "a"]})
         assert (ok(ranked)["source"], items_of(ranked)) == ("degraded", ["b", "a"])
         write = http.post("/events", json=event(user, id="e1"))
@@ -39,6 +45,28 @@ def test_without_redis_reads_degrade_and_writes_are_refused(fragile, http, user,
     ok(http.put("/items", json=[{"item": gone, "available": True}]))
     assert "stage failing" in fragile.logs()
     assert "redis-secret" not in fragile.logs()
+
+
+def test_a_worker_that_starts_without_redis_waits_for_the_catalogue(
+    model_folder, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr("gc.freeze", lambda: None)
+
+    async def scene(redis):
+        settings = Settings(model=model_folder)
+        async with Store(redis.url) as store:
+            await store.put_items({"sku-1": {"available": False}})
+            redis.kill()
+            await worker.start(settings, store, stopping=lambda: True)  # a signal ends the wait
+            caplog.clear()
+            starting = asyncio.create_task(worker.start(settings, store, stopping=lambda: False))
+            await asyncio.to_thread(wait_until, lambda: "stage failing" in caplog.text, 120)
+            redis.start()
+            return (await starting).recommender
+
+    with single(tmp_path) as redis:
+        recommender = asyncio.run(asyncio.wait_for(scene(redis), 240))
+    assert "sku-1" not in {entry["item"] for entry in recommender.top([], k=500)}
 
 
 def test_an_abandoned_request_leaves_nothing_for_the_next(fragile, http, user):
