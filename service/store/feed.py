@@ -6,7 +6,6 @@ them in the same order and hold the same trends. Now and then one of them saves 
 which a new or lagging worker starts.
 """
 
-import asyncio
 import secrets
 from collections import Counter
 from collections.abc import Iterable
@@ -19,8 +18,9 @@ from bitrec.service.store.log import START
 from bitrec.service.store.store import Page, Store
 
 _BATCH_EVENTS = 2_000
-# A cluster may go on taking events while the server of the shared keys is away.
-_MAX_WAITING = 100_000
+# Events go on coming while no refresh succeeds: the model's thread may be stuck, or in a cluster,
+# the server of the shared keys away.
+_MAX_WAITING = 500_000
 _NEVER = 2**52  # later than any version of the catalogue
 
 
@@ -55,11 +55,10 @@ class Feed:
         self._worker = secrets.token_hex(8)
         self._deliveries = 0
         self._unconfirmed: tuple[Any, ...] | None = None
-        self._refreshing = asyncio.Lock()
 
     def add(self, events: Iterable[Event]) -> None:
         """Note stored events of known behaviours, for the trends."""
-        if self._unconfirmed is None or len(self._events) < _MAX_WAITING:
+        if len(self._events) < _MAX_WAITING:
             self._events.extend(events)
 
     def count(self, name: str, n: int = 1) -> None:
@@ -71,21 +70,17 @@ class Feed:
             self._credits.add((recommendation_id, name))
 
     async def refresh(self) -> Update:
-        """Exchange changes in one round trip. Apply updates in the order they are returned."""
-        async with self._refreshing:
-            self._unconfirmed = self._unconfirmed or self._seal()
-            held_back = bool(self._events)
-            version = self.catalog_version
-            position, snapshot, batches, more, due, items = await self._store.shared(
-                "refresh", self._position, version, self._unconfirmed
-            )
-            self._unconfirmed = None
-            self._position = position.decode()
-            page = Page.decode(items)
-            if self.catalog_version == version:  # else a model swap has set it meanwhile
-                self.catalog_version = page.version
-            more = bool(more) or page.more or held_back
-            return Update(self._position, snapshot, batches, page.items, more, bool(due))
+        """Exchange changes in one round trip. Apply each update before asking for the next."""
+        self._unconfirmed = self._unconfirmed or self._seal()
+        held_back = bool(self._events)
+        position, snapshot, batches, more, due, items = await self._store.shared(
+            "refresh", self._position, self.catalog_version, self._unconfirmed
+        )
+        page = Page.decode(items)
+        self._unconfirmed = None
+        self._position, self.catalog_version = position.decode(), page.version
+        more = bool(more) or page.more or held_back
+        return Update(self._position, snapshot, batches, page.items, more, bool(due))
 
     async def save(self, update: Update, dump: bytes) -> None:
         """Keep the trends as they stood just after `update`, and trim the stream."""

@@ -55,11 +55,12 @@ function steps.counters(minutes)
   return series
 end
 
--- A worker sends a delivery again until it sees a reply, so each carries a number.
+-- A worker sends a delivery again until it sees a reply, so each carries a number. A copy that was
+-- given up on may arrive after later deliveries.
 local function deliver(worker, number, batches, counts, credits)
-  if call('SET', SHARED .. 'sent:' .. worker, number, 'EX', 3600, 'GET') == tostring(number) then
-    return
-  end
+  local sent = SHARED .. 'sent:' .. worker
+  if number <= (tonumber(call('GET', sent)) or 0) then return end
+  call('SET', sent, number, 'EX', 3600)
   for _, batch in ipairs(batches) do
     call('XADD', TRENDS, '*', 'batch', batch)
     call('HINCRBY', SNAPSHOT, 'batches', 1)

@@ -141,3 +141,20 @@ def test_a_delivery_whose_reply_is_lost_counts_once(server, open_store, run, mon
     assert run(worker.refresh(*views(10))) == trends_of(views(0), views(10))
     assert server.client.xlen(TRENDS) == 2
     assert totals(run(store.counters())) == {"lists": 1}
+
+
+def test_a_copy_that_arrives_after_later_deliveries_counts_once(store, run, monkeypatch):
+    worker, shared, calls = Worker(store), store.shared, []
+    monkeypatch.setattr(store, "shared", lambda *args: calls.append(args) or shared(*args))
+    run(worker.refresh(*views(0)))
+    run(worker.refresh(*views(10)))
+    run(shared(*calls[0]))
+    assert not run(worker.feed.refresh()).changed
+
+
+def test_events_do_not_pile_up_while_nobody_refreshes(store, run, monkeypatch):
+    monkeypatch.setattr("bitrec.service.store.feed._MAX_WAITING", 20)
+    worker = Worker(store)
+    for first in (0, 10, 20, 30):
+        worker.feed.add(views(first))
+    assert run(worker.refresh()) == trends_of(views(0, 20))
