@@ -166,6 +166,7 @@ class ListOptions(_UserFilters, SimilarOptions):
         """These options in the behaviour names of one model."""
         if (options := self._resolved.get(behaviors)) is None:
             options = self._options(behaviors, place, self.k, self.max_per_category)
+            self._resolved.clear()  # or it would keep an entry for every model ever served
             self._resolved[behaviors] = options
         return options
 

@@ -1,13 +1,17 @@
 import random
 import time
+import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import orjson
 import pytest
 
+from bitrec.model.runtime.behaviors import Behaviors
+from bitrec.service.api.schemas import ListOptions
 from tests.service.helpers import event, held, items_of, ok, refused
 from tests.support.redis import single
-from tests.support.service import serving
+from tests.support.service import bitrec, serving
 
 
 @pytest.fixture
@@ -171,11 +175,22 @@ def test_one_event_after_a_quiet_month_barely_moves_the_trends(model_folder, tmp
     items = [f"sku-{n}" for n in range(1, 21) for _ in range(2 * (21 - n))]
     random.Random(0).shuffle(items)
     log = [event(f"old-{n}", item, timestamp=month_ago + n) for n, item in enumerate(items)]
+    (path := tmp_path / "log.jsonl").write_bytes(b"\n".join(map(orjson.dumps, log)))
     options = ["--refresh-seconds", 0, "--no-auto-archive"]
     with single(tmp_path) as redis, serving(model_folder, redis.url, *options) as service:
-        ok(service.http.post("/events", json=log))
+        done = bitrec("import", path, "--model", model_folder, "--redis", redis.url, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
         before = items_of(service.http.get("/recommend/a-stranger"))
         ok(service.http.post("/events", json=event("today", "sku-150")))
         after = items_of(service.http.get("/recommend/a-stranger"))
+    assert set(before) <= set(items)
     assert after[0] == before[0]
     assert len(set(before) & set(after)) >= 8
+
+
+def test_cached_options_follow_the_model_and_let_go_of_the_old_one():
+    given, old = ListOptions(behavior="buy"), Behaviors(["view", "purchase"], ())
+    assert given.options(old, "query").behavior == "purchase"
+    assert given.options(Behaviors(["view", "order"], ()), "query").behavior == "order"
+    old = weakref.ref(old)
+    assert old() is None
