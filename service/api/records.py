@@ -44,7 +44,7 @@ async def show_user(user: UserId, engine: WarmEngine) -> Json:
 async def erase_user(user: UserId, engine: WarmEngine) -> Json:
     """Erase a user and the visitors merged into them. Needs the admin key.
 
-    Redis forgets them at once, and the archive at the archiver's next round.
+    Their histories go at once, and their archived events at the archiver's next round.
     """
     await engine.store.erase(user)
     return Json({"erased": user})
