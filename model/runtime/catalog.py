@@ -40,8 +40,7 @@ class Catalog:
             extra_available=np.empty(0, bool),
             unlisted_available=not listed_only,
         )
-        self.eligible = lru_cache(maxsize=32)(self._eligible)
-        self.label = lru_cache(maxsize=50_000)(self._label)
+        self._new_caches()
 
     def update(self, items: Mapping[str, ItemUpdate]) -> None:
         ids = self._vocabulary.ids(keys_of(items))
@@ -59,8 +58,7 @@ class Catalog:
             shown = (field for field in ("title", "url", "image") if merged.get(field))
             self._details[item] = {field: merged[field] for field in shown}
         self.shelf = shelf
-        self.eligible.cache_clear()
-        self.label.cache_clear()
+        self._new_caches()
 
     def details(self, item: str) -> Details:
         ids = self._vocabulary.ids(keys_of([item]))
@@ -68,6 +66,11 @@ class Catalog:
 
     def codes(self, categories: Iterable[str]) -> tuple[int, ...]:
         return tuple(sorted({self._codes.get(name, _NO_SUCH_CATEGORY) for name in categories}))
+
+    def _new_caches(self) -> None:
+        # Clearing the old ones would not do: a fallback on another thread may yet fill them.
+        self.eligible = lru_cache(maxsize=32)(self._eligible)
+        self.label = lru_cache(maxsize=50_000)(self._label)
 
     def _label(self, item: int, category: int) -> tuple[str | None, Details]:
         """An item's name, if the model or the catalogue has it, and what a list shows beside it."""

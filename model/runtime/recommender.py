@@ -157,7 +157,7 @@ class Recommender:
             raise UserError(
                 "GNMR knows no order of events, so it has no journey; use --arch bitrec"
             )
-        history = self._understood(Request(history)).history
+        history, options = self._understood(Request(history, options))
         taken: list[Step] = []
         for _ in range(steps):
             chances = self.recommend([Request(history, Options(k=1))])[0].next_behavior
@@ -182,8 +182,14 @@ class Recommender:
         return float(np.mean(self.tables.vocabulary.ids(keys_of(items)) < 0)) if items else 0.0
 
     def _understood(self, request: Request) -> Request:
+        """The request as the model reads it. Events that it drops still exclude their items."""
         history = understood(request.history, self.behaviors, self.manifest.history_length)
-        return request if history is request.history else Request(history, request.options)
+        if history is request.history:
+            return request
+        items, names, times = request.history
+        whole = History(items, [self.behaviors.resolve(name) or name for name in names], times)
+        exclude = tuple(Request(whole, request.options).excluded(self.behaviors))
+        return Request(history, request.options._replace(exclude=exclude))
 
     def _search(self, queries: Array, ks: Sequence[int]) -> tuple[Array, Array, Array]:
         """Rows, their number and the first logits. No list's depth depends on its batch."""

@@ -1,6 +1,7 @@
 """What is asked of a recommender, and what it answers."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from bitrec.model.runtime.behaviors import Behaviors, normalize
@@ -56,6 +57,16 @@ def _many(values: str | Sequence[str]) -> tuple[str, ...]:
 class Request(NamedTuple):
     history: History
     options: Options = Options()
+
+    def excluded(self, behaviors: Behaviors) -> list[str]:
+        """The items that `exclude` and `exclude_seen` rule out."""
+        (items, names, _), options = self
+        seen = behaviors.purchases if options.exclude_seen is None else options.exclude_seen
+        if seen == "all":
+            return [*options.exclude, *items]
+        if set(seen).isdisjoint(names):
+            return list(options.exclude)
+        return [*options.exclude, *compress(items, map(seen.__contains__, names))]
 
 
 class Details(TypedDict, total=False):

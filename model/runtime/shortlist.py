@@ -27,7 +27,7 @@ class Shortlister:
     def __init__(
         self, tables: Tables, behaviors: Behaviors, catalog: Catalog, search: Search, trends: Trends
     ) -> None:
-        self._tables, self._purchases = tables, frozenset(behaviors.purchases)
+        self._tables, self._behaviors = tables, behaviors
         self._catalog, self._search = catalog, search
         self._roles, self._memo = roles_of(behaviors), empty_memo()
         self.trends = trends
@@ -101,13 +101,9 @@ class Shortlister:
         names: list[str] = []
         codes: list[int] = []
         rows = [(0, 0, 0)]
-        for (items, behaviors, _), options in requests:
-            names += options.exclude
-            seen = options.exclude_seen
-            if seen == "all":
-                names += items
-            elif not (gone := self._purchases if seen is None else set(seen)).isdisjoint(behaviors):
-                names += [item for item, name in zip(items, behaviors, strict=True) if name in gone]
+        for request in requests:
+            options = request.options
+            names += request.excluded(self._behaviors)
             if options.category:
                 codes += self._catalog.codes(options.category)
             rows.append((options.k, len(names), len(codes)))

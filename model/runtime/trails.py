@@ -61,6 +61,12 @@ def extend(trails: Array, pairs: Pairs, user: int, tag: int, weight: float) -> N
 
 
 @compiled
+def erase_trail(trails: Array, user: int) -> None:
+    if trails[user & (_TRAILS - 1), 0] == user:
+        trails[user & (_TRAILS - 1)] = 0
+
+
+@compiled
 def _link(pairs: Pairs, source: int, target: int, weight: float) -> None:
     sources, targets, weights = pairs
     weakest = first = first_way(source)

@@ -27,6 +27,7 @@ from bitrec.model.runtime.trails import (
     SLOT_BITS,
     Pairs,
     empty_trails,
+    erase_trail,
     extend,
     tag_of,
 )
@@ -60,7 +61,7 @@ class Sightings(NamedTuple):
     """Accepted events as the trends take them."""
 
     keys: Array
-    users: Array  # 32 bits of a hash: enough to tell users apart, too few to name one
+    users: Array  # marks: 32 bits of a hash of each id
     tiers: Array
     times: Array
 
@@ -96,6 +97,11 @@ def pack(events: Sequence[Event]) -> bytes:
     return bytes(msgpack.packb([FORMAT, items, users, tiers, times]))
 
 
+def pack_erasure(users: Sequence[str]) -> bytes:
+    """A batch with users and no items. It erases their links to items, and leaves the counts."""
+    return bytes(msgpack.packb([FORMAT, [], user_marks(users).astype("<i4").tobytes(), b"", b""]))
+
+
 def _unpack(packed: bytes) -> list[Any]:
     version, *fields = msgpack.unpackb(packed)
     if version > FORMAT:
@@ -125,7 +131,10 @@ class Trends:
         items, users, tiers, times = _unpack(packed)
         columns = ((users, "<i4"), (tiers, "i1"), (times, "<i8"))
         arrays = (np.frombuffer(column, kind).copy() for column, kind in columns)
-        self.count(Sightings(keys_of(items), *arrays), np.array(items, object))
+        sightings = Sightings(keys_of(items), *arrays)
+        if not items:
+            _forget(self.state, sightings.users)
+        self.count(sightings, np.array(items, object))
         return len(items)
 
     def count(self, sightings: Sightings, names: Array) -> None:
@@ -134,8 +143,9 @@ class Trends:
         self.version += 1
 
     def name(self, key: int) -> str | None:
-        slot = slot_of(self.state.keys, key)
-        return None if slot == NO_SLOT else str(self._names[slot])
+        name: str | None = self._names[slot_of(self.state.keys, key)]
+        # A fallback may look from another thread, between a slot's new key and its new name.
+        return name if name and keys_of([name])[0] == key else None
 
     def hottest(self, count: int) -> Array:
         """The keys of about `count` items with the most lasting heat, in no order."""
@@ -195,8 +205,7 @@ def _count(state: State, pairs: Pairs, sightings: Sightings) -> Array:
     for n in range(len(slots)):
         key, user, tier = sightings.keys[n], sightings.users[n], sightings.tiers[n]
         slots[n] = slot = slot_of(keys, key)
-        vote = (key + user * 3 + tier) * 0x2545F4914F6CDD1D
-        place, mark = (vote >> 40) & (_VOTES - 1), np.int32(vote >> 8) | 1
+        place, mark = _vote(key, user, tier)
         _tick(clock, witnesses, user, sightings.times[n])
         if votes[place] == mark:
             if slot != NO_SLOT:
@@ -222,6 +231,27 @@ def _count(state: State, pairs: Pairs, sightings: Sightings) -> Array:
                 totals[channel] += weight
                 _promote(heat, leaders, channel, slot)
     return slots
+
+
+@compiled
+def _vote(key: int, user: int, tier: int) -> tuple[int, int]:
+    """Its place in `State.votes`, and its mark there."""
+    vote = (key + user * 3 + tier) * 0x2545F4914F6CDD1D
+    return (vote >> 40) & (_VOTES - 1), int(np.int32(vote >> 8)) | 1
+
+
+@compiled
+def _forget(state: State, users: Array) -> None:
+    for user in users:
+        erase_trail(state.trails, user)
+        for seat in range(_WITNESSES):
+            if state.witnesses[0, seat] == user:
+                state.witnesses[0, seat] = 0
+        for key in state.keys:
+            for tier in range(BOUGHT + 1 if key else 0):
+                place, mark = _vote(key, user, tier)
+                if state.votes[place] == mark:
+                    state.votes[place] = 0
 
 
 @compiled

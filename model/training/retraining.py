@@ -63,8 +63,9 @@ def retrain(
     model = trained[0]
     report = _score(model, timeline, judged, seed)
     assert report is not None
-    was, now = (one.slices[ALL].systems[SERVED]["NDCG@10"].mean for one in (old, report))
-    targets = report.slices[ALL].targets
+    # A history of new behaviours alone is a target that the live model cannot read, and so misses.
+    targets, scored = report.slices[ALL].targets, (old.slices[ALL], report.slices[ALL])
+    was, now = (one.systems[SERVED]["NDCG@10"].mean * one.targets / targets for one in scored)
     reason = f"NDCG@10 is {now:.4f} against the live model's {was:.4f}, on {targets:,} targets"
     return Verdict(now >= was, reason, (model, report))
 

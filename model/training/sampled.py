@@ -85,7 +85,10 @@ def evaluate(model: Model, timeline: Timeline, validation: int, test: int) -> Re
 
 def _candidates(timeline: Timeline, targets: Array, rng: np.random.Generator) -> Array:
     """(targets, 100) item codes, the target first."""
-    drawn = rng.integers(len(timeline.item_names), size=(len(targets), 4 * NEGATIVES))
+    items, size = len(timeline.item_names), min(len(timeline.item_names), 4 * NEGATIVES)
+    drawn = np.array([rng.choice(items, size, replace=False) for _ in targets], int).reshape(
+        -1, size
+    )
     met = np.isin(_pairs(timeline, targets[:, None], drawn), _pairs(timeline, slice(None)))
     unmet = np.take_along_axis(drawn, met.argsort(kind="stable")[:, :NEGATIVES], 1)
     return np.column_stack([timeline.items[targets], unmet])

@@ -46,6 +46,8 @@ async def erase_user(user: UserId, engine: WarmEngine) -> Json:
 
     Their histories go at once, and their archived events at the archiver's next round.
     """
+    # First hand over the events that the trends have yet to count, or they would outlast this.
+    await engine.replica.refresh(engine.settings.write_timeout)
     await engine.store.erase(user)
     return Json({"erased": user})
 

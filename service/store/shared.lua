@@ -77,6 +77,11 @@ local function deliver(worker, number, batches, counts, credits)
   call('ZREMRANGEBYRANK', CREDITED, 0, -MAX_CREDITED - 1)
 end
 
+-- An erasure calls for a snapshot at once, after which the stream can go.
+function steps.forget(batch)
+  call('HSET', SNAPSHOT, 'erasure', call('XADD', TRENDS, '*', 'batch', batch))
+end
+
 local function in_stream(position)
   return #call('XRANGE', TRENDS, position, position) == 1
 end
@@ -85,8 +90,8 @@ end
 -- trimmed past it, or emptied, or this is a replica that never got that far.
 function steps.refresh(position, catalog_version, delivery)
   if delivery then deliver(unpack(delivery)) end
-  local saved, batches_since, bytes_since =
-    unpack(call('HMGET', SNAPSHOT, 'position', 'batches', 'bytes'))
+  local saved, batches_since, bytes_since, erasure =
+    unpack(call('HMGET', SNAPSHOT, 'position', 'batches', 'bytes', 'erasure'))
   saved = saved or '0-0'
   local snapshot = false
   if position ~= saved and not in_stream(position) then
@@ -98,7 +103,8 @@ function steps.refresh(position, catalog_version, delivery)
   end
   local more = #batches == PAGE_BATCHES
   local due = not more
-    and ((tonumber(batches_since) or 0) >= SNAPSHOT_BATCHES
+    and (erasure
+      or (tonumber(batches_since) or 0) >= SNAPSHOT_BATCHES
       or (tonumber(bytes_since) or 0) >= SNAPSHOT_BYTES)
     and call('SET', SNAPSHOTTING, '', 'NX', 'EX', 30)
   return { position, snapshot, batches, more, due and 1, steps.items(catalog_version) }
@@ -110,6 +116,12 @@ function steps.save(position, trends)
   if in_stream(position) and #call('XRANGE', TRENDS, '(' .. previous, position, 'COUNT', 1) == 1 then
     call('HSET', SNAPSHOT, 'position', position, 'trends', trends, 'batches', 0, 'bytes', 0)
     call('XTRIM', TRENDS, 'MINID', previous)
+    local erasure = call('HGET', SNAPSHOT, 'erasure')
+    if erasure and #call('XRANGE', TRENDS, erasure, position, 'COUNT', 1) == 1 then
+      call('XTRIM', TRENDS, 'MINID', position)
+      call('XDEL', TRENDS, position)
+      call('HDEL', SNAPSHOT, 'erasure')
+    end
   end
   call('DEL', SNAPSHOTTING)
 end

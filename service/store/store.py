@@ -138,12 +138,14 @@ class Store:
 
     async def erase(self, user: str) -> None:
         """Forget a user and the visitors merged into them. The archiver does the rest."""
+        from bitrec.model.runtime.trends import pack_erasure  # spares the archiver numba
+
         _, visitors, _ = await self._step("read", user)
         # The user goes last, so that a second call still finds the visitors if this one fails.
-        for visitor in visitors:
-            if (name := visitor.decode()) != user:
-                await self._step("erase", name)
-        await self._step("erase", user)
+        names = [*({visitor.decode() for visitor in visitors} - {user}), user]
+        await self.shared("forget", pack_erasure(names))
+        for name in names:
+            await self._step("erase", name)
 
     async def _step(self, step: str, user: str, *args: Any) -> Any:
         return await self._redis.run(_PEOPLE, [keys.LOGS[keys.shard_of(user)]], step, user, *args)

@@ -112,6 +112,14 @@ def test_an_unknown_behaviour_does_not_steer_and_a_synonym_does(plain):
     assert top(("sku-9", "wink")).source == "cold_start"
 
 
+def test_events_that_the_model_does_not_read_still_exclude_their_items(plain):
+    long = history_of(plain, ("sku-1", "Buy"), ("sku-2", "wink"), *[("sku-3", "view")] * 150)
+    for seen, absent in (None, {"sku-1"}), ("all", {"sku-1", "sku-2", "sku-3"}):
+        request = Request(long, Options(k=500, exclude_seen=seen))
+        for answer in (*plain.recommend([request]), plain.fallback(request)):
+            assert {"sku-1", "sku-2", "sku-3"} - set(names(answer.items)) == absent
+
+
 def test_reasons_are_true(plain, shop):
     own = ["sku-3", "sku-10", "sku-21"]
     history = history_of(plain, *((item, "view") for item in own))

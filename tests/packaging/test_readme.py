@@ -29,7 +29,8 @@ def test_the_examples_run(tmp_path, shop):
         return subprocess.run(line, shell=True, cwd=tmp_path, env=env, capture_output=True)
 
     def succeed(line):
-        assert (done := run(line)).returncode == 0, done.stderr
+        done = run(line)
+        assert done.returncode == 0, done.stderr
         return done.stdout.decode()
 
     # `make` runs this very test, and test_wheel.py covers `pip`.
@@ -48,7 +49,7 @@ def test_the_examples_run(tmp_path, shop):
             assert len(reply["items"]) == len(shown["items"])
             for line in lines[serve + 1 :]:
                 if line.startswith("bitrec rollback"):  # too little is new for `retrain` to publish
-                    succeed("cp -r bitrec-model next && bitrec export next && bitrec publish next")
+                    succeed("bitrec train events.csv --arch gnmr --out next && bitrec publish next")
                 output = succeed(line)
                 assert not line.startswith("curl") or json.loads(output)["source"] == "model"
         finally:

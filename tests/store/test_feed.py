@@ -2,9 +2,10 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
-from bitrec.model.runtime.trends import Trends, pack
+from bitrec.model.runtime.trends import Trends, pack, user_marks
 from bitrec.service.store.connection import StoreError
 from bitrec.service.store.feed import Feed
 from tests.store.helpers import event
@@ -158,3 +159,22 @@ def test_events_do_not_pile_up_while_nobody_refreshes(store, run, monkeypatch):
     for first in (0, 10, 20, 30):
         worker.feed.add(views(first))
     assert run(worker.refresh()) == trends_of(views(0, 20))
+
+
+def test_an_erasure_leaves_nothing_of_a_user_in_the_shared_trends(server, open_store, run):
+    store = open_store(server.url)
+    feed, trends = Feed(store), Trends()
+    feed.add([event("gone", "a"), event("gone", "b", 1), event("stays", "a", 2)])
+    run(feed.refresh()).apply(trends)
+    run(store.erase("gone"))
+    update = run(feed.refresh())
+    assert update.snapshot_due
+    run(feed.save(update, update.apply(trends).dump()))
+    assert not server.client.xlen("bitrec:{all}:trends")
+    assert not run(feed.refresh()).changed
+
+    state = run(Feed(store).refresh()).apply(Trends()).state
+    gone, stays = user_marks(["gone", "stays"])
+    assert set(state.trails[:, 0]) == set(state.witnesses[0]) == {0, stays} != {0, gone}
+    assert np.count_nonzero(state.votes) == 1
+    assert np.count_nonzero(state.keys) == 2
