@@ -52,6 +52,11 @@ class Server(NamedTuple):
         tree = [self.process, *self.process.children(recursive=True)]
         return round(sum(process.memory_full_info().pss for process in tree) / 1e6)
 
+    def heaps_mb(self) -> list[int]:
+        """Each process's own memory. Unlike PSS, it does not move as other programs come and go."""
+        tree = [self.process, *self.process.children(recursive=True)]
+        return [round((m.rss - m.shared) / 1e6) for m in (p.memory_info() for p in tree)]
+
 
 def words(command, core=None) -> list[str]:
     pin = [] if core is None else ["taskset", "--cpu-list", core]

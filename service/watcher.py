@@ -1,6 +1,7 @@
 """Loads the model folder, and loads it again when another model is published there."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 from pathlib import Path
@@ -29,6 +30,9 @@ def settle_memory() -> None:
     gc.unfreeze()
     gc.collect()
     gc.freeze()
+    # glibc would keep an old model's pages in the heap of whichever thread had loaded it.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 async def watch(settings: Settings, replica: Replica) -> None:

@@ -39,7 +39,7 @@ async def run(options, folder):
         for turn in range(1, options.swaps + 1):
             await asyncio.to_thread(publish)
             await asyncio.sleep(max(3, started + turn * period - time.monotonic()))
-            memory.append(await asyncio.to_thread(tree.pss_mb))
+            memory.append(tree.heaps_mb())
         return memory
 
     with (
@@ -50,7 +50,7 @@ async def run(options, folder):
         tree = Server(service.url, service.port, psutil.Process(service.process.pid))
         swapping = asyncio.create_task(swap())
         replies = await at_rate(RATE, request, swapping)
-    memory = swapping.result()
+    memory = list(map(sum, swapping.result()))
     quarter = len(memory) // 4
     early, late = map(statistics.median, (memory[quarter : 2 * quarter], memory[-quarter:]))
     failed = sum(reply.status != 200 for reply in replies)
@@ -68,5 +68,5 @@ async def run(options, folder):
         "slowest_ms": round(1_000 * max(reply.seconds for reply in replies)),
         "memory_mb_second_quarter": early,
         "memory_mb_last_quarter": late,
-        "memory_mb": memory,
+        "memory_mb_by_process": swapping.result(),
     }

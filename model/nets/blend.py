@@ -5,9 +5,19 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from bitrec.model.runtime.features import WIDTH, F
-from bitrec.model.runtime.trends import LATELY
+from bitrec.model.runtime.trends import HOURLY, LATELY, TODAY
 
 _HIDDEN = 32, 16
+# Where fitting starts, and on a log too small for it the whole blend: the power of each feature.
+_RULE: dict[int, float] = {
+    F.CHANCE: 0.08,
+    F.FADED_VISITS: 0.7,
+    F.ITEMS_SINCE: -0.3,
+    F.CATEGORY_SHARE: 0.2,
+    F.FOLLOWS: 0.25,
+    F.LIVE: 0.15,
+    **{F.TREND + channel: 0.2 for channel in (HOURLY, TODAY, LATELY)},
+}
 _SURGING = slice(F.TREND.value, F.TREND + LATELY)  # the trends of hours, not days
 
 
@@ -26,9 +36,7 @@ class Blend(nn.Module):
         self.first = nn.Linear(WIDTH, first)
         self.rest = nn.Sequential(nn.ReLU(), nn.Linear(first, second), nn.ReLU(), out)
         nn.init.zeros_(out.weight)
-        # Before any fitting, and on a log too small for it, this rule is the whole blend.
-        self.rule = nn.Parameter(torch.zeros(WIDTH))
-        self.rule.data[[F.CHANCE, F.FOLLOWS, F.TREND + LATELY]] = torch.tensor([0.5, 0.3, 0.2])
+        self.rule = nn.Parameter(torch.tensor([_RULE.get(n, 0.0) for n in range(WIDTH)]))
 
     def calibrate(self, logs: Tensor) -> None:
         """Standardise inputs, and hold them to the range of these examples from now on."""

@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from bitrec.model.nets.blend import Blend
 from bitrec.model.runtime.compiled import Array
+from bitrec.model.runtime.events import MINUTE
 from bitrec.model.runtime.features import F
 from bitrec.model.runtime.recommender import Recommender
 from bitrec.model.runtime.requests import Options
@@ -16,7 +17,7 @@ from bitrec.model.training.progress import track
 from bitrec.model.training.targets import Question, askable, sample, walk
 from bitrec.model.training.timeline import Timeline
 
-_PER_USER, _AIMED = 30, 6_000
+_PER_USER, _AIMED, _FEWEST_TIED = 30, 6_000, 2_000
 # Each question scans the catalogue, so a large one is asked fewer.
 _QUESTIONS, _SCANNED = (15_000, 70_000), 2e10
 _MOST_EXAMPLES = 40_000
@@ -24,7 +25,7 @@ _UNFILTERED = Options(exclude_seen=())
 _BATCH = 64
 _FEWEST = 50
 _MOST_EPOCHS = 16
-_NOISE = 0.25  # in standard deviations
+_NOISE, _NOISE_SCALE = (0.25, 1.0), 25  # in standard deviations; fewer examples get more
 _DECAY = 0.3
 
 
@@ -42,6 +43,11 @@ def collect(
     events = askable(timeline, start, len(timeline))
     count = int(np.clip(_SCANNED / recommender.manifest.items, *_QUESTIONS))
     chosen = sample(timeline, events, _PER_USER, count, rng)
+    if not (timeline.times % MINUTE).any():
+        # Such coarse times hide whole sessions, in the middle of which the service will be asked.
+        tied = np.setdiff1d(start + np.flatnonzero(timeline.depth[start:]), events)
+        more = sample(timeline, tied, _PER_USER, max(len(chosen), _FEWEST_TIED), rng)
+        chosen = np.union1d(chosen, more)
     questions = [Question(event, _UNFILTERED) for event in chosen.tolist()]
     # Rare behaviours get as many aimed examples as common ones.
     for code, name in enumerate(timeline.behavior_names):
@@ -76,10 +82,11 @@ def fit(
     order = np.concatenate([rng.permutation(len(batches)) for _ in range(_MOST_EPOCHS)])[:steps]
     optimizer = torch.optim.AdamW(blend.parameters(), rate, weight_decay=_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.02, len(order))
+    noise = float(np.clip(_NOISE_SCALE / len(examples) ** 0.5, *_NOISE))
     blend.train()
     for n in track(order, "Fitting the blend", len(order)):
         optimizer.zero_grad()
-        _loss(blend, *batches[n]).backward()
+        _loss(blend, noise, *batches[n]).backward()
         optimizer.step()
         schedule.step()
 
@@ -98,11 +105,13 @@ def _stack(examples: list[Example]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return padded, padding, answers, torch.tensor([example.weight for example in examples])
 
 
-def _loss(blend: Blend, logs: Tensor, padding: Tensor, answers: Tensor, weights: Tensor) -> Tensor:
+def _loss(
+    blend: Blend, noise: float, logs: Tensor, padding: Tensor, answers: Tensor, weights: Tensor
+) -> Tensor:
     """A softmax loss over the whole list and, for an answer new to the user, over the new ones."""
     seen = logs[..., F.VISITS] > 0
     # A shift that a whole list shares keeps the blend from learning the hours of its examples.
-    shift = _NOISE * torch.randn(len(logs), 1, logs.shape[-1]) / blend.scale
+    shift = noise * torch.randn(len(logs), 1, logs.shape[-1]) / blend.scale
     logits = blend.learned(logs + shift).masked_fill(padding, -torch.inf)
     repeat = seen.gather(1, answers[:, None])
     among_new = logits.masked_fill(seen & ~repeat, -torch.inf)
