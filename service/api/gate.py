@@ -4,6 +4,8 @@ The two busiest routes are called from here directly (see `shortcuts`); the rest
 """
 
 import asyncio
+from collections import deque
+from collections.abc import Callable
 from functools import cache
 from time import perf_counter
 from urllib.parse import unquote_to_bytes
@@ -29,7 +31,7 @@ MAX_BODY = 4 << 20
 _SECTIONS = ("events", "recommend", "journey", "rank", "similar", "items", "users", "merge")
 _BYTES_PER_PLACE = 16 << 10  # a large body takes several places in the queue
 _REFUSALS_PER_SECOND = 500
-_SHORTEST_HOLD, _LONGEST_HOLD = 0.05, 5.0
+_PACE, _LONGEST_HOLD = 0.05, 2.0  # seconds
 _OVERLOADED = error_reply(Unavailable("overloaded; nothing was stored"))
 
 
@@ -38,7 +40,7 @@ class Gate:
         self._app, self._engine, self._access = app, engine, Access(settings)
         self._limit = settings.max_pending
         self._pending = dict.fromkeys(_SECTIONS, 0)
-        self._held = 0
+        self._held: deque[tuple[float, Callable[[Response], None]]] = deque()  # and until when
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, status = perf_counter(), 500
@@ -60,6 +62,13 @@ class Gate:
             if section in self._pending:
                 _timer(section, status).note(perf_counter() - started)
 
+    def turns_away(self, scope: Scope, answer: Callable[[Response], None]) -> bool:
+        """Refuse a request whose queue is full, by calling `answer` when its turn comes."""
+        if self._pending.get(scope["path"][1:].partition("/")[0], 0) < self._limit:
+            return False
+        self._refuse(answer)
+        return True
+
     async def _admit(
         self, section: str, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send
     ) -> int:
@@ -68,8 +77,9 @@ class Gate:
         if scope["method"] != "GET" and self._pending[section] < self._limit:
             body = await _read_body(headers, receive)  # holds no place: a sender may be slow
         if self._pending[section] >= self._limit:
-            await self._hold()
-            return await _send(_OVERLOADED, scope, receive, send)
+            turn: asyncio.Queue[Response] = asyncio.Queue()
+            self._refuse(turn.put_nowait)
+            return await _send(await turn.get(), scope, receive, send)
         places = 1 + (len(body) + len(scope["query_string"])) // _BYTES_PER_PLACE
         self._pending[section] += places
         try:
@@ -80,15 +90,21 @@ class Gate:
         finally:
             self._pending[section] -= places
 
-    async def _hold(self) -> None:
-        """Pace the refusals: refused clients come back, and would crowd out the others."""
-        metrics.SHED.inc()
-        self._held += 1
-        try:
-            turn = self._held / _REFUSALS_PER_SECOND
-            await asyncio.sleep(min(max(turn, _SHORTEST_HOLD), _LONGEST_HOLD))
-        finally:
-            self._held -= 1
+    def _refuse(self, answer: Callable[[Response], None]) -> None:
+        if not self._held:
+            self._pacer = asyncio.create_task(self._pace())
+        self._held.append((perf_counter() + _LONGEST_HOLD, answer))
+
+    async def _pace(self) -> None:
+        """Answer refusals slowly: refused clients come back, and would crowd out the others."""
+        held = self._held
+        while held:
+            await asyncio.sleep(_PACE)
+            now, count = perf_counter(), 0
+            while held and (count < _PACE * _REFUSALS_PER_SECOND or held[0][0] < now):
+                held.popleft()[1](_OVERLOADED)
+                count += 1
+            metrics.SHED.inc(count)
 
     async def _through_fastapi(self, scope: Scope, body: bytes, send: Send) -> int:
         status = 500
