@@ -19,7 +19,7 @@ from bitrec.model.runtime.search import FEW_ROWS, PerFilter, best_of
 QUANTIZER, LISTS, ROUTES = "quantizer.index", "lists.index", "routes.index"
 BLOCK = 32  # faiss interleaves the codes of this many items
 TUNED_DEPTH = 48
-_LIST_BY_LIST = 111  # faiss's scan of one query at a time, on the calling thread
+_LIST_BY_LIST = 113  # faiss's scan that reads each list once for a whole batch, on this thread
 _FILTER_EFFORT = 1.25
 _CODES_PER_VECTOR = 32  # read in the time that it takes to score one exactly
 _ID_BYTES = 8
