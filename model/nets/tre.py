@@ -74,4 +74,6 @@ class TREBias(nn.Module):
             q, k = self.context(context).chunk(2, -1)
             temperature = math.sqrt(config.pair_dim)
             score = score + self.alpha_qk / temperature * (q @ k.transpose(1, 2))
-        return (score.float().sigmoid() + EPSILON).log() * visible
+        # The sigmoid is spelled out: ONNX Runtime's own is too coarse near 0 to take its logarithm.
+        weight = 1 / (1 + (-score.float().clamp(min=-30)).exp())
+        return (weight + EPSILON).log() * visible

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import torch
 
 from bitrec.export import graphs, parity
 from bitrec.export.samples import random_batch
@@ -15,7 +16,7 @@ from bitrec.model.runtime import folder as files
 from bitrec.model.runtime.errors import UserError
 from bitrec.model.runtime.recommender import Recommender
 from bitrec.model.runtime.sessions import Graph
-from bitrec.model.training.model import network_of
+from bitrec.model.training.model import Model, network_of
 
 SCRIPT = Path(__file__).parents[2] / "export" / "to_onnx.py"
 
@@ -46,6 +47,13 @@ def test_onnx_equals_pytorch(model, model_folder, size, length):
     exported = encoder.run(vectors=vectors, events=events, aims=aims)
     for ours, reference in zip(exported, model.encode(vectors, events, aims), strict=True):
         np.testing.assert_allclose(ours, reference, atol=1e-4)
+
+
+def test_a_long_trained_bias_with_weights_near_zero_is_exported_truly(copy):
+    model = Model.load(copy)
+    model.net.tre.out.bias.data[:], model.net.tre.alpha_rel.data = -14, torch.tensor(1.0)
+    onnx.save(graphs.encoder_graph(model), copy / files.ENCODER)
+    assert parity.check(model, copy) < 5e-5
 
 
 @pytest.mark.parametrize("name", [files.ENCODER, files.BLEND])
