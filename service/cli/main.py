@@ -15,29 +15,23 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _group() -> None:
-    pass
-
-
-app.command()(demo.demo)
-app.command()(data.inspect)
-app.command()(data.simulate)
-app.command()(train.train)
-app.command()(train.export)
-app.command()(evaluate.evaluate)
-app.command()(evaluate.ablate)
-app.command()(recommend.recommend)
-app.command()(train.retrain)
-
-
-app.command()(serve.serve)
-app.command()(release.publish)
-app.command()(release.rollback)
-
-
-app.command("import")(store.import_)
-app.command()(store.archive)
+for command in (
+    demo.demo,
+    data.inspect,
+    data.simulate,
+    train.train,
+    train.export,
+    evaluate.evaluate,
+    evaluate.ablate,
+    recommend.recommend,
+    train.retrain,
+    serve.serve,
+    release.publish,
+    release.rollback,
+    store.import_,
+    store.archive,
+):
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def main() -> None:
