@@ -76,6 +76,11 @@ ItemsFile = Annotated[
 ]
 
 
+def check_not_read(out: Path, *sources: str | Path | None) -> None:
+    if any(out.resolve() == Path(source).resolve() for source in sources if source):
+        raise UserError(f"--out {out} is one of the files to read; name another")
+
+
 def load_log(
     logs: Sequence[str | Path],
     columns: str | None = None,

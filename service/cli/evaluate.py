@@ -61,6 +61,7 @@ def evaluate(
 
     if out.suffix not in (".html", ".json"):
         raise UserError(f"--out {out}: end the name in .html or .json")
+    data.check_not_read(out, *logs)
     trained = Model.load(model)
     manifest = trained.manifest
     events = data.load_log(logs, columns, behaviors, time_format, skip_bad_rows, archive).events
@@ -116,6 +117,7 @@ def ablate(
         from bitrec.model.training.progress import console
         from bitrec.model.training.team import Team
 
+    data.check_not_read(out, *logs)
     events = data.load_log(logs, columns, behaviors, time_format, skip_bad_rows, archive).events
     base, rows = Settings(arch, config_of(arch, dim=dim), epochs), []
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -42,8 +42,7 @@ def recommend(
 
     if out.suffix.lower() not in SUFFIXES:
         raise UserError(f"--out {out}: end the name in {' or '.join(SUFFIXES)}")
-    if any(out.resolve() == Path(source).resolve() for source in (*logs, items) if source):
-        raise UserError(f"--out {out} is one of the files to read; name another")
+    data.check_not_read(out, *logs, items)
     recommender = Recommender.load(model, device, catalog_only=catalog_only)
     options = Options.of(
         recommender.behaviors,

@@ -98,6 +98,14 @@ def test_a_csv_of_lists_holds_no_formula(model_folder):
         run("recommend", "log.csv", "--model", model_folder, "--out", "log.csv")
 
 
+@pytest.mark.parametrize("command", ["evaluate", "ablate"])
+def test_results_never_overwrite_the_log(command):
+    Path("log.json").write_text("mine")
+    with pytest.raises(UserError, match="one of the files to read"):
+        run(command, "log.json", "--out", "log.json")
+    assert Path("log.json").read_text() == "mine"
+
+
 def test_retrain_publishes_a_model_that_knows_the_new_items(model_folder, log_path, later):
     old = read_manifest(shutil.copytree(model_folder, "bitrec-model"))
     assert "Kept model" in run("retrain", log_path)
